@@ -151,6 +151,14 @@ class SparseColumns:
             columns[keep], np.append(sizes[keep], np.median(sizes)), weights[np.append(keep, -1)]
         )
 
+    def times(self, columns: Ints, factors: Floats) -> "SparseColumns":
+        """With the weights of these columns multiplied. They are listed from now on."""
+        listed = np.union1d(self.columns, columns)
+        before = np.append(find(self.columns, listed), -1)
+        weights = self.weights[before]
+        weights[find(listed, columns)] *= factors
+        return SparseColumns(listed, self.sizes[before], weights)
+
     def weigh(self, cells: Cells) -> tuple[Ints, Floats]:
         """Each cell's place among the columns (or -1), and its value on a damped, common scale."""
         places = find(self.columns, cells.columns)

@@ -1,11 +1,12 @@
 """The history of answers that a model is a function of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from askwise.models.features import Bools, Features, Floats, Ints
+from askwise.models.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Lessons:
     informative: Bools  # whether the row judges any label
     features: Callable[[Ints], Features]
     targets: Callable[[Ints], Floats]  # rows x labels: 1, 0, or NaN where not judged
+    surveys: Sequence[tuple[int, Survey]] = ()  # each with the length that the log had by then
 
     def __len__(self) -> int:
         return len(self.replaces)
@@ -39,6 +41,10 @@ class Lessons:
         stands = self.informative.copy()
         stands[self.replaces[self.replaces >= 0]] = False
         return np.flatnonzero(stands)
+
+    def survey(self) -> Survey:
+        """Of the stream before the last row. What came later would depend on when one asks."""
+        return Survey.total([survey for length, survey in self.surveys if length < len(self)])
 
     def changes_since(self, count: int) -> tuple[Ints, Ints]:
         """The rows that have left the labelled set since `first(count)`, and those that joined."""

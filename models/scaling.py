@@ -1,7 +1,7 @@
 """Turns features of any kind and scale into compact rows of about unit length a block."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -93,6 +93,10 @@ class Scaler:
         embedded = features.blocks.get(EMBEDDING, np.zeros((0, 0)))
         embedded = embedded[~np.isnan(embedded).any(axis=1)]
         return Scaler(blocks, spare, embedded.mean(axis=0) if len(embedded) else np.zeros(0))
+
+    def emphasising(self, words: Ints, factors: Floats) -> "Scaler":
+        text = replace(self.blocks[WORDS], sparse=self.blocks[WORDS].sparse.times(words, factors))
+        return replace(self, blocks={**self.blocks, WORDS: text})
 
     def has_many_columns(self) -> bool:
         """Whether the rows had so many sparse columns that those of other rows will collide."""

@@ -24,6 +24,7 @@ from askwise.service.core.levelling import learning
 from askwise.service.core.probe import Probe
 from askwise.service.core.quality import quality
 from askwise.service.core.rows import RowReader, as_ids, row_count
+from askwise.service.core.surveyor import Surveyor
 from askwise.service.core.targets import as_answers
 from askwise.service.core.training import Trained, is_current, training_job
 from askwise.service.core.validation import explain
@@ -52,6 +53,7 @@ class ActiveLearner:
     _reader: RowReader
     _chooser: Chooser
     _probe: Probe
+    _surveyor: Surveyor
     _integer_ids: bool
 
     def __init__(
@@ -127,6 +129,7 @@ class ActiveLearner:
         self._probe.see(pool)
         now = _now()
         self._record([Expired(id_) for id_ in self._ledger.overdue(now)], now)
+        self._record(self._surveyor.propose(pool, self._ledger), now)
         progress = {0: Progress(self._seen, self._seen)}
         asked = self._chooser.propose(pool, self._ledger, self._trained, progress, now)
         accepted = zip(asked, self._record(asked, now), strict=True)
@@ -172,6 +175,7 @@ class ActiveLearner:
             "integer_ids": self._integer_ids,
             "columns": self._reader.columns,
             "chooser": self._chooser.notes(),
+            "surveyor": self._surveyor.notes(),
         }
         candidates = [batch.instance(row) for row in range(len(batch))]
         archive = Archive.of(self._ledger, self._trained)
@@ -205,6 +209,7 @@ class ActiveLearner:
         self._integer_ids = notes.get("integer_ids", not self._ledger.queries)
         self._reader = RowReader(notes.get("columns"))
         self._chooser, self._probe = Chooser(self._ledger.config.seed), Probe()
+        self._surveyor = Surveyor(notes.get("surveyor"))
         if "chooser" in notes:
             self._chooser.resume(Batch.of(archive.candidates), notes["chooser"])
         self._train()

@@ -7,6 +7,7 @@ import numpy as np
 
 from askwise.models.features import Features, Floats, Ints
 from askwise.models.kernel.balance import balanced
+from askwise.models.kernel.emphasis import emphasised
 from askwise.models.kernel.landmarks import Landmarks, kernel, squared_distances
 from askwise.models.kernel.rates import Counts
 from askwise.models.kernel.regression import Batch
@@ -66,6 +67,7 @@ class Epoch:
         capped, scaler = len(lessons.current()) > cap, Scaler.fit(features, SPARE_COLUMNS)
         if capped and scaler.has_many_columns():  # the landmarks hold too few of the telling ones
             scaler = Scaler.fit(lessons.features(sample(lessons, _VOCABULARY_ROWS)), SPARE_COLUMNS)
+        scaler = emphasised(scaler, lessons.survey(), features, targets - rates)
         scaler = balanced(scaler, features, targets - rates)
         rows = scaler.transform(features)
         distances, residuals = squared_distances(rows, rows), targets - rates

@@ -7,6 +7,7 @@ from askwise.models.base import Prediction, State
 from askwise.models.features import Features, Floats
 from askwise.models.kernel import snapshot
 from askwise.models.kernel.covariance import posterior_covariance
+from askwise.models.kernel.emphasis import first_scaler
 from askwise.models.kernel.epoch import Epoch, last_calibration, last_retune
 from askwise.models.kernel.fit import Fit
 from askwise.models.kernel.landmarks import squared_distances
@@ -15,7 +16,6 @@ from askwise.models.kernel.tuning import Tuning
 from askwise.models.lessons import Lessons
 from askwise.models.parameters import one_of, whole_number
 from askwise.models.posterior import Covariance, PosteriorModel
-from askwise.models.scaling import Scaler
 from askwise.models.thresholds import THRESHOLDS
 
 
@@ -58,7 +58,7 @@ class KernelModel(PosteriorModel):
     def covariance(self, features: Features, awaited: Features) -> Covariance:
         fit, both = self._learned(), Features.concat([awaited, features])
         answered = fit.counts.judged.any()  # if not, these rows have to give the scale
-        scaled = (fit.epoch.scaler if answered else Scaler.fit(both)).transform(both)
+        scaled = (fit.epoch.scaler if answered else first_scaler(both)).transform(both)
         if answered:
             tuning, everything = fit.epoch.tuning, fit.regression.landmarks.rows.followed_by(scaled)
         else:

@@ -6,12 +6,16 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
+from askwise.models.features import HASHED_WIDTH
 from askwise.service.core.config import StreamConfig
 from askwise.service.core.instance import Instance
 from askwise.service.core.validation import explain
 from askwise.service.errors import AskwiseError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# An entry gets the oldest version that has it, so that earlier releases can read on for longer.
+_INTRODUCED = {"surveyed": 2}
+SURVEY_WORDS = 4096
 
 Reason: TypeAlias = Literal["strategy", "audit", "second-opinion", "review"]
 
@@ -107,13 +111,30 @@ class Probed:
 
 
 @dataclass(frozen=True, slots=True)
+class Surveyed:
+    """The commonest hashed words of some texts, asked for or not: see `models/survey.py`."""
+
+    texts: Annotated[int, Field(ge=1, le=2**31)]
+    words: tuple[Annotated[int, Field(ge=0, lt=HASHED_WIDTH)], ...]
+    counts: tuple[Annotated[int, Field(ge=1)], ...]
+    lengths: tuple[Annotated[float, Field(ge=0, le=99)], ...]
+    type: Literal["surveyed"] = "surveyed"
+
+    def __post_init__(self) -> None:
+        if not len(set(self.words)) == len(self.words) == len(self.counts) == len(self.lengths):
+            raise ValueError("each word must be listed once, with a count and a length")
+        if len(self.words) > SURVEY_WORDS or max(self.counts, default=0) > self.texts:
+            raise ValueError("it has too many words, or a word in more texts than there were")
+
+
+@dataclass(frozen=True, slots=True)
 class Unreadable:
     """Stands in for a record that is no valid entry, so that the fold can pass over it."""
 
     cause: str
 
 
-Entry: TypeAlias = Configured | Asked | Answered | Expired | Doubted | Probed
+Entry: TypeAlias = Configured | Asked | Answered | Expired | Doubted | Probed | Surveyed
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
@@ -133,7 +154,7 @@ def _from_json(value: Any) -> Entry | Unreadable:
 
 
 def encode_entry(entry: Entry) -> bytes:
-    return to_json({"v": FORMAT_VERSION, **_ENTRY.dump_python(entry)})
+    return to_json({"v": _INTRODUCED.get(entry.type, 1), **_ENTRY.dump_python(entry)})
 
 
 def decode_entry(record: bytes | None) -> Entry | Unreadable:

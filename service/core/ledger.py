@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 from zlib import crc32
 
+from askwise.models.survey import Survey
 from askwise.service.core.budget import Account
 from askwise.service.core.config import StreamConfig
 from askwise.service.core.drift import Change, DriftWatch, Miss
@@ -19,6 +20,7 @@ from askwise.service.core.entries import (
     Probed,
     Progress,
     Reason,
+    Surveyed,
     Unreadable,
 )
 from askwise.service.core.examples import Example, Examples, Judgement, Vote
@@ -26,6 +28,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.labels import LabelHistory
 
 _LEARNING = ("labels", "model", "model_params", "embedding")  # each starts a new learning curve
+_SURVEYED_TEXTS, _MOST_SURVEYS = 32_768, 64  # so that the state stops growing with the stream
 
 
 class Outcome(StrEnum):
@@ -73,6 +76,8 @@ class Ledger:
         self.expired = 0
         self.examples = Examples()
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
+        self.surveys: list[tuple[int, Survey]] = []  # each with the length of the log of answers
+        self.surveyed_texts = 0
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.drift_watch = DriftWatch()
         self._drift_undone = 0  # the length of the log of answers when drift was last turned off
@@ -118,6 +123,9 @@ class Ledger:
         free_slots = max(0, self.config.max_pending - len(self.pending))
         return min(free_slots, self.account.room(self.seen(progress), now))
 
+    def wants_survey(self) -> bool:
+        return self.surveyed_texts < _SURVEYED_TEXTS and len(self.surveys) < _MOST_SURVEYS
+
     def accepted_since(self, offset: int) -> list[Accepted]:
         return self.accepted[bisect_left(self.accepted, offset, key=lambda each: each.offset) :]
 
@@ -142,6 +150,8 @@ class Ledger:
                 outcome = self._doubt(entry)
             case Probed():
                 outcome = self._probe(entry)
+            case Surveyed():
+                outcome = self._survey(entry)
             case Unreadable():
                 return Outcome.UNREADABLE
         if outcome is Outcome.ACCEPTED:
@@ -260,6 +270,14 @@ class Ledger:
         if self.probes and entry.since < self.probes[-1].version:
             return Outcome.SUPERSEDED
         self.probes.append(entry)
+        return Outcome.ACCEPTED
+
+    def _survey(self, entry: Surveyed) -> Outcome:
+        if not self.wants_survey():
+            return Outcome.NOT_DUE
+        survey = Survey.from_lists(entry.texts, entry.words, entry.counts, entry.lengths)
+        self.surveys.append((self.examples.version, survey))
+        self.surveyed_texts += entry.texts
         return Outcome.ACCEPTED
 
     def _expire(self, entry: Expired) -> Outcome:

@@ -36,7 +36,11 @@ class Recipe(NamedTuple):
     def lessons(self, ledger: Ledger) -> Lessons:
         numbers, start = ledger.labels.current.numbers, ledger.training_start()
         plain = ledger.examples.lessons(numbers, ledger.config.seed, start)
-        return replace(plain, features=lambda rows: self.extend(plain.features(rows), keep=True))
+        return replace(
+            plain,
+            features=lambda rows: self.extend(plain.features(rows), keep=True),
+            surveys=[(length - start, survey) for length, survey in ledger.surveys],
+        )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from askwise.service.core.chooser import Chooser
 from askwise.service.core.entries import Asked, Entry, Expired
 from askwise.service.core.ledger import Outcome
 from askwise.service.core.probe import Probe
+from askwise.service.core.surveyor import Surveyor
 from askwise.service.core.training import Trained
 from askwise.service.intake import Fault, Intake
 from askwise.service.journal import Journal
@@ -47,7 +48,7 @@ class Worker:
         self._outbox = Outbox(transport, self._topics)
         self._intake = Intake(settings.fields(), settings.max_instance_bytes)
         self._chooser = Chooser(self.ledger.config.seed)
-        self._probe = Probe()
+        self._probe, self._surveyor = Probe(), Surveyor()
         self._gathering = Gathering(settings.pool_size, settings.pool_wait)
         self.partitions = Partitions()
         self._partition_count = 1
@@ -108,8 +109,10 @@ class Worker:
             log.info("took over partitions %s", sorted(delivery.assigned))
 
     def _limit_instance_size(self) -> None:
-        room = self._outbox.instance_room(self.ledger.config.labels, self._partition_count)
-        self._intake.max_bytes = min(self._settings.max_instance_bytes, room)
+        self._intake.max_bytes = min(self._settings.max_instance_bytes, self._room())
+
+    def _room(self) -> int:
+        return self._outbox.instance_room(self.ledger.config.labels, self._partition_count)
 
     def _serve(self, records: Sequence[Record]) -> None:
         if not records:
@@ -155,7 +158,9 @@ class Worker:
             self._propose(probed)
 
     def _ask(self) -> None:
-        asked = self._choose(self._gathering.take())
+        pool = self._gathering.take()
+        self._propose(self._surveyor.propose(pool, self.ledger, self._room()))
+        asked = self._choose(pool)
         for entry, outcome in zip(asked, self._propose(asked), strict=True):
             if outcome is Outcome.ACCEPTED:
                 self._metrics.queries.labels(entry.reason).inc()

@@ -5,12 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from askwise.models.hashing import hash_rows
+from askwise.models.survey import Survey
 from askwise.service import ActiveLearner, archive
 from askwise.service.core.entries import decode_entry
 from askwise.service.core.examples import as_targets
 from askwise.service.core.ledger import Ledger, Outcome
 
 HERE = Path(__file__).parent
+SURVEYED = ["thanks", "sorry", "thanks for all of that", "sorry for all of that"] * 75
 
 
 def test_journal_format_1():
@@ -38,3 +41,23 @@ def test_saved_learner_format_1(layout, monkeypatch):
     assert learner.predict_proba([[1, 0], [0, 1]]).argmax(axis=1).tolist() == [0, 1]
     more = learner.query(np.ones((4, 2)), ids=["n1", "n2", "n3", "n4"])
     assert len(more) == 2
+
+
+def test_journal_format_2():
+    ledger = Ledger()
+    for offset, line in enumerate((HERE / "journal_2.jsonl").read_bytes().splitlines()):
+        assert ledger.fold(offset, 0, decode_entry(line)) is Outcome.ACCEPTED
+    [(_, stored)] = ledger.surveys
+    counted = Survey.of(hash_rows([None] * len(SURVEYED), SURVEYED)).as_lists()
+    # A stored survey means nothing once words are cut or hashed in another way.
+    assert stored.as_lists() == counted | {"lengths": pytest.approx(counted["lengths"], abs=1e-3)}
+
+
+@pytest.mark.parametrize("layout", [archive.MODEL_LAYOUT, "of a later release"])
+def test_saved_learner_format_2(layout, monkeypatch):
+    monkeypatch.setattr(archive, "MODEL_LAYOUT", layout)
+    learner = ActiveLearner.load(HERE / "learner_2.askwise")
+    assert (learner.labels, learner.model_version) == (["glad", "sad"], 6)
+    assert learner.predict(["thanks", "sorry"]).tolist() == [[1, 0], [0, 1]]
+    learner.query(["thanks"] * 254)  # two more were counted before it was saved
+    assert learner._ledger.surveyed_texts == 300 + 256

@@ -1,0 +1,41 @@
+"""How much more the words of short texts count.
+
+That tells much in some streams and misleads in others, so the answers decide.
+"""
+
+import numpy as np
+
+from askwise.models.features import WORDS, Features, Floats
+from askwise.models.kernel.landmarks import squared_distances
+from askwise.models.kernel.tuning import usual_error
+from askwise.models.scaling import Scaler
+from askwise.models.survey import Survey
+
+_POWERS = (0, 0.5, 1)
+_PULL = 0.3  # toward the full emphasis; it fades as 1 / rows
+_MAX_ROWS, _MAX_WORDS = 384, 4096
+
+
+def emphasised(scaler: Scaler, survey: Survey, features: Features, residuals: Floats) -> Scaler:
+    """The scaler with the power of the survey's emphasis that leaves the least error."""
+    survey = survey.commonest(_MAX_WORDS)
+    if not len(survey.words) or WORDS not in features.blocks or len(features) < 3:
+        return scaler
+    some = np.linspace(0, len(features) - 1, min(len(features), _MAX_ROWS)).astype(int)
+    texts = Features(len(some), {WORDS: features.blocks[WORDS][some]})
+
+    def raised(power: float) -> Scaler:
+        return scaler.emphasising(survey.words, survey.emphasis() ** power) if power else scaler
+
+    def cost(power: float) -> float:
+        rows = raised(power).transform(texts)
+        error = usual_error(squared_distances(rows, rows), residuals[some])
+        return float(np.log(error + 1e-3) - _PULL * power / len(some))
+
+    return raised(min(_POWERS, key=cost))
+
+
+def first_scaler(features: Features) -> Scaler:
+    """Before any answer, the rows to choose from are their own survey."""
+    survey = Survey.of(features)
+    return Scaler.fit(features).emphasising(survey.words, survey.emphasis())

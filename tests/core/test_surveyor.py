@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+
+from askwise.service import ActiveLearner
+from askwise.service.core.batch import Batch
+from askwise.service.core.entries import Surveyed, Unreadable, decode_entry, encode_entry
+from askwise.service.core.instance import Instance
+from askwise.service.core.ledger import Outcome
+from askwise.service.core.surveyor import Surveyor
+from support.chat import LABELS, comments
+from support.journal import Folding, asked, configured
+
+GOOD = {"v": 2, "type": "surveyed", "texts": 9, "words": [4, 7], "counts": [2, 9]}
+GOOD["lengths"] = [1.5, 2.0]
+
+
+def pool(texts):
+    return Batch.of([Instance(str(row), text=text) for row, text in enumerate(texts)])
+
+
+def test_small_pools_are_counted_together_and_a_word_of_one_text_is_left_out():
+    surveyor, ledger = Surveyor(), Folding().ledger
+    due = [surveyor.propose(pool([f"hello number{n}"]), ledger) for n in range(256)]
+    [survey] = due.pop()
+    assert not any(due)
+    assert (survey.texts, survey.counts, survey.lengths) == (256, (256,), (round(np.log(4), 3),))
+
+
+def test_a_stream_without_text_has_no_survey():
+    vectors = Batch.of_vectors(list(map(str, range(300))), np.ones((300, 2)))
+    assert Surveyor().propose(vectors, Folding().ledger) == []
+
+
+def test_surveys_grow_and_then_end():
+    surveyor, folding, some = Surveyor(), Folding(), pool(comments(300)[0])
+    for _ in range(200):
+        for entry in surveyor.propose(some, folding.ledger):
+            assert folding.fold(entry) is Outcome.ACCEPTED
+    assert len(folding.ledger.surveys) < 25
+    assert 32_768 <= folding.ledger.surveyed_texts < 42_000
+    assert folding.fold(entry) is Outcome.NOT_DUE
+
+
+def test_the_fold_bounds_the_surveys_of_a_faulty_writer():
+    folding = Folding()
+    outcomes = [folding.fold(Surveyed(1, (), (), ())) for _ in range(100)]
+    assert outcomes.count(Outcome.ACCEPTED) == 64
+
+
+@pytest.mark.parametrize("room", [None, 20_000, 500])
+def test_rule_1_a_survey_fits_its_room(room):
+    wordy = " ".join(f"w{number}" for number in range(5000))
+    [entry] = Surveyor().propose(pool([wordy] * 256), Folding().ledger, room)
+    assert entry.words and len(encode_entry(entry)) <= (room or 100_000)
+    assert decode_entry(encode_entry(entry)) == entry
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"texts": 0},
+        {"words": [4]},
+        {"words": [4, 4]},
+        {"words": [-1, 7]},
+        {"words": [4, 2**22]},
+        {"counts": [0, 9]},
+        {"counts": [2, 10**30]},
+        {"lengths": [1.5, float("nan")]},
+        {"words": list(range(5000)), "counts": [2] * 5000, "lengths": [1] * 5000},
+    ],
+    ids=lambda fault: str(fault)[:30],
+)
+def test_rule_10_a_faulty_survey_is_unreadable(fault):
+    assert isinstance(decode_entry(json.dumps(GOOD).encode()), Surveyed)
+    assert isinstance(decode_entry(json.dumps(GOOD | fault).encode()), Unreadable)
+
+
+def test_only_a_survey_needs_the_second_format():
+    entries = [configured(), asked("x"), Surveyed(1, (), (), ())]
+    assert [json.loads(encode_entry(entry))["v"] for entry in entries] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("window", [None, 40])
+def test_a_saved_learner_goes_on_as_one_that_never_stopped(tmp_path, window):
+    texts, Y = comments(900)
+    steady, resumed = (ActiveLearner(LABELS, budget=0.1, window=window) for _ in range(2))
+    for start in range(0, len(texts), 100):
+        ids = steady.query(texts[start : start + 100])
+        assert resumed.query(texts[start : start + 100]) == ids
+        for learner in (steady, resumed):
+            learner.teach(ids, Y[ids])
+        resumed.save(tmp_path / "learner")
+        resumed = ActiveLearner.load(tmp_path / "learner")
+    assert len(resumed._ledger.surveys) == 3
+    np.testing.assert_allclose(resumed.predict_proba(texts), steady.predict_proba(texts), atol=1e-4)
