@@ -1,4 +1,4 @@
-"""What raw text costs to score, and what sentence embeddings cost and add, on GoEmotions."""
+"""What raw text costs to score, and what unlabelled texts and embeddings add, on GoEmotions."""
 
 import argparse
 import time
@@ -12,13 +12,19 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.measures import micro_f1
 from askwise.service import ActiveLearner
 
-ANSWERS = 1000
+ANSWERS, UNLABELLED, POOL, SEEDS = 1000, 10_000, 1000, 10
 
 
-def taught(train, seed=0, answers=ANSWERS, **choices):
-    rows = train.take(np.random.default_rng(seed).permutation(len(train.Y))[:answers])
-    learner = ActiveLearner([f"label {number}" for number in range(train.Y.shape[1])], **choices)
-    learner.teach(range(answers), rows.Y, X=rows.X)
+def taught(train, seed=0, answers=ANSWERS, unlabelled=UNLABELLED, **choices):
+    """A learner that saw some texts pass, and was then taught others."""
+    order = np.random.default_rng(seed).permutation(len(train.Y))
+    labels = [f"label {number}" for number in range(train.Y.shape[1])]
+    learner = ActiveLearner(labels, budget="1 total", strategy="random", **choices)
+    for start in range(answers, answers + unlabelled, POOL):
+        pool = order[start : start + POOL]
+        learner.query(train.take(pool).X, ids=pool.tolist())
+    rows = train.take(order[:answers])
+    learner.teach(order[:answers].tolist(), rows.Y, X=rows.X)
     return learner
 
 
@@ -36,12 +42,30 @@ def speed(train, test):
     print(f"HashingVectorizer alone: {theirs:,.0f}; ratio {ours / theirs:.2f}")
 
 
+def surveys(train, test):
+    for answers in (50, 200, ANSWERS, 5000):
+        scores = [
+            [
+                micro_f1(test.Y, taught(train, seed, answers, n).predict(test.X))
+                for n in (0, UNLABELLED)
+            ]
+            for seed in range(SEEDS)
+        ]
+        without, after = np.mean(scores, axis=0)
+        print(f"{answers:,} random answers: micro-F1 {without:.3f}, or {after:.3f} after a survey")
+
+
 def embeddings(train, test):
     test = test.take(np.arange(2000))
-    for answers in (200, ANSWERS):
-        plain, embedded = (taught(train, answers=answers, embedding=on) for on in (False, True))
+
+    def measured(seed, answers):
+        plain, embedded = (taught(train, seed, answers, embedding=on) for on in (False, True))
         texts_a_second = rate(embedded.predict_proba, test.X)
         before, after = (micro_f1(test.Y, each.predict(test.X)) for each in (plain, embedded))
+        return texts_a_second, before, after
+
+    for answers in (200, ANSWERS):
+        texts_a_second, before, after = np.mean([measured(s, answers) for s in range(SEEDS)], 0)
         print(
             f"{answers:,} random answers: micro-F1 {before:.3f} with words, {after:.3f} with "
             f"embeddings beside them, at {texts_a_second:,.0f} texts a CPU second"
@@ -52,10 +76,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds goemotions_train.tsv.gz and its test file")
     parser.add_argument("--embeddings", action="store_true", help="needs the embeddings extra")
+    parser.add_argument("--surveys", action="store_true", help="what unlabelled texts add")
     args = parser.parse_args()
     train, test = (read(args.folder, "goemotions", part) for part in ("train", "test"))
     with threadpool_limits(1):
-        (embeddings if args.embeddings else speed)(train, test)
+        (embeddings if args.embeddings else surveys if args.surveys else speed)(train, test)
 
 
 if __name__ == "__main__":
