@@ -9,6 +9,7 @@ import numpy as np
 
 from askwise.models.features import EMBEDDING, NAMED, VECTOR, WORDS, Features, Floats
 from askwise.models.kernel.landmarks import squared_distances
+from askwise.models.kernel.samples import evenly
 from askwise.models.kernel.tuning import usual_error
 from askwise.models.scaling import Scaler
 
@@ -22,7 +23,7 @@ def balanced(scaler: Scaler, features: Features, residuals: Floats) -> Scaler:
     kinds = [kind for kind in _KINDS if features.blocks.keys() & kind]
     if len(kinds) < 2 or len(features) < 3:
         return scaler
-    some = np.linspace(0, len(features) - 1, min(len(features), _MAX_ROWS)).astype(int)
+    some = evenly(len(features), _MAX_ROWS)
     features, residuals, distances = features.take(some), residuals[some], []
     for kind in kinds:
         blocks = {name: block for name, block in features.blocks.items() if name in kind}

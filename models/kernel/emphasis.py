@@ -7,6 +7,7 @@ import numpy as np
 
 from askwise.models.features import WORDS, Features, Floats
 from askwise.models.kernel.landmarks import squared_distances
+from askwise.models.kernel.samples import evenly
 from askwise.models.kernel.tuning import usual_error
 from askwise.models.scaling import Scaler
 from askwise.models.survey import Survey
@@ -21,18 +22,20 @@ def emphasised(scaler: Scaler, survey: Survey, features: Features, residuals: Fl
     survey = survey.commonest(_MAX_WORDS)
     if not len(survey.words) or WORDS not in features.blocks or len(features) < 3:
         return scaler
-    some = np.linspace(0, len(features) - 1, min(len(features), _MAX_ROWS)).astype(int)
+    some = evenly(len(features), _MAX_ROWS)
     texts = Features(len(some), {WORDS: features.blocks[WORDS][some]})
-
-    def raised(power: float) -> Scaler:
-        return scaler.emphasising(survey.words, survey.emphasis() ** power) if power else scaler
+    factors = survey.emphasis()
+    trials = {
+        power: scaler.emphasising(survey.words, factors**power) if power else scaler
+        for power in _POWERS
+    }
 
     def cost(power: float) -> float:
-        rows = raised(power).transform(texts)
+        rows = trials[power].transform(texts)
         error = usual_error(squared_distances(rows, rows), residuals[some])
         return float(np.log(error + 1e-3) - _PULL * power / len(some))
 
-    return raised(min(_POWERS, key=cost))
+    return trials[min(trials, key=cost)]
 
 
 def first_scaler(features: Features) -> Scaler:

@@ -67,10 +67,11 @@ class Epoch:
         capped, scaler = len(lessons.current()) > cap, Scaler.fit(features, SPARE_COLUMNS)
         if capped and scaler.has_many_columns():  # the landmarks hold too few of the telling ones
             scaler = Scaler.fit(lessons.features(sample(lessons, _VOCABULARY_ROWS)), SPARE_COLUMNS)
-        scaler = emphasised(scaler, lessons.survey(), features, targets - rates)
-        scaler = balanced(scaler, features, targets - rates)
+        residuals = targets - rates
+        scaler = emphasised(scaler, lessons.survey(), features, residuals)
+        scaler = balanced(scaler, features, residuals)
         rows = scaler.transform(features)
-        distances, residuals = squared_distances(rows, rows), targets - rates
+        distances = squared_distances(rows, rows)
         tuning = tuning or Tuning.best(distances, residuals)
         gram = kernel(distances, tuning.gamma) + tuning.noise * np.eye(len(rows))
         weights = _solve_judged(gram, residuals)

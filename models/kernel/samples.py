@@ -21,6 +21,11 @@ def sample(lessons: Lessons, count: int, without: Ints | None = None) -> Ints:
     return np.sort(rng.choice(rows, count, replace=False))
 
 
+def evenly(count: int, most: int) -> Ints:
+    """At most `most` of `count` places, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def has_plenty(lessons: Lessons) -> bool:
     return len(lessons.current()) >= _PLENTY * _calibration_count(lessons)
 

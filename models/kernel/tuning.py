@@ -6,6 +6,7 @@ import numpy as np
 
 from askwise.models.features import Bools, Floats
 from askwise.models.kernel.landmarks import kernel
+from askwise.models.kernel.samples import evenly
 
 _SHARPNESSES = np.geomspace(1 / 4, 4, 5)
 _NOISES = np.geomspace(0.01, 10, 7)
@@ -26,7 +27,7 @@ class Tuning:
     @staticmethod
     def best(distances: Floats, residuals: Floats) -> "Tuning":
         """`residuals` are the targets less their base rates, and NaN where not judged."""
-        some = np.linspace(0, len(distances) - 1, min(len(distances), _MAX_ROWS)).astype(int)
+        some = evenly(len(distances), _MAX_ROWS)
         distances, residuals = distances[np.ix_(some, some)], residuals[some]
         if len(some) < 3:
             return Tuning.usual(distances)

@@ -77,7 +77,6 @@ class Ledger:
         self.examples = Examples()
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
         self.surveys: list[tuple[int, Survey]] = []  # each with the length of the log of answers
-        self.surveyed_texts = 0
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.drift_watch = DriftWatch()
         self._drift_undone = 0  # the length of the log of answers when drift was last turned off
@@ -122,6 +121,10 @@ class Ledger:
         """How many more queries would be accepted."""
         free_slots = max(0, self.config.max_pending - len(self.pending))
         return min(free_slots, self.account.room(self.seen(progress), now))
+
+    @property
+    def surveyed_texts(self) -> int:
+        return sum(survey.texts for _, survey in self.surveys)
 
     def wants_survey(self) -> bool:
         return self.surveyed_texts < _SURVEYED_TEXTS and len(self.surveys) < _MOST_SURVEYS
@@ -277,7 +280,6 @@ class Ledger:
             return Outcome.NOT_DUE
         survey = Survey.from_lists(entry.texts, entry.words, entry.counts, entry.lengths)
         self.surveys.append((self.examples.version, survey))
-        self.surveyed_texts += entry.texts
         return Outcome.ACCEPTED
 
     def _expire(self, entry: Expired) -> Outcome:
