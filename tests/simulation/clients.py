@@ -8,13 +8,14 @@ from simulation.broker import MESSAGE_BYTES
 from simulation.evidence import LABELS, SentAnswer, SentInstances
 
 _ANNOTATORS = (None, "lead", "temp")
+_WORDS = ["thanks", "sorry", "for", "all", "of", "that", "it", "was", "so", "good", "bad"]
 _NOT_JSON = (b'{"id": "cut', b"", None)
 
 
 class Clients:
-    def __init__(self, broker, topics, evidence):
+    def __init__(self, broker, topics, evidence, texts):
         self._broker, self._rng = broker, broker.rng
-        self._topics, self._evidence = topics, evidence
+        self._topics, self._evidence, self._texts = topics, evidence, texts
         self._instances = {}  # the valid ones, by id
         self._serial = 0
         self._answered = []
@@ -87,7 +88,11 @@ class Clients:
 
     def _instance(self):
         self._serial += 1
-        return {"id": f"i{self._serial}", "features": [self._serial, round(self._rng.random(), 2)]}
+        features = [self._serial, round(self._rng.random(), 2)]
+        instance = {"id": f"i{self._serial}", "features": features}
+        if self._texts:
+            instance["text"] = " ".join(self._rng.sample(_WORDS, self._rng.randint(1, 6)))
+        return instance
 
     def _spoil(self, item):
         spoilers = {

@@ -8,11 +8,11 @@ from simulation.world import World
 CI_SEEDS = range(300)
 
 
-def run_seed(seed, trace=None):
+def run_seed(seed, trace=None, texts=False):
     """The violations, and how often each kind of event happened."""
     logging.disable(logging.CRITICAL)  # every dead letter is a warning
     try:
-        world = World(seed, trace)
+        world = World(seed, trace, texts)
         evidence = world.run()
     finally:
         logging.disable(logging.NOTSET)

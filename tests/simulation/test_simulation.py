@@ -6,7 +6,9 @@ from collections import Counter
 
 import pytest
 
-from askwise.service.core import probe
+from askwise.models.lessons import Lessons
+from askwise.models.survey import Survey
+from askwise.service.core import probe, surveyor
 from askwise.service.core.ledger import Ledger, Outcome
 from simulation.mutants import MUTANTS
 from simulation.running import CI_SEEDS, report, run_seed
@@ -33,20 +35,46 @@ def test_the_promises_hold():
     assert [event for event in EVENTS if total[event] < 20] == [], "too rare to prove anything"
 
 
-def test_the_promises_hold_with_probes_in_the_journal(monkeypatch):
-    """A run is too short for a probe of the usual size."""
-    monkeypatch.setattr(probe, "_FEWEST_ROWS", 3)
-    monkeypatch.setattr(probe, "_FRESH_ROWS", 5)
-    monkeypatch.setattr(probe, "_FIRST_VERSION", 2)
-    judge, outcomes = Ledger._probe, Counter()
+def counted_outcomes(monkeypatch, method):
+    judge, outcomes = getattr(Ledger, method), Counter()
 
     def counting(ledger, entry):
         outcomes[outcome := judge(ledger, entry)] += 1
         return outcome
 
-    monkeypatch.setattr(Ledger, "_probe", counting)
+    monkeypatch.setattr(Ledger, method, counting)
+    return outcomes
+
+
+def test_the_promises_hold_with_probes_in_the_journal(monkeypatch):
+    """A run is too short for a probe of the usual size."""
+    monkeypatch.setattr(probe, "_FEWEST_ROWS", 3)
+    monkeypatch.setattr(probe, "_FRESH_ROWS", 5)
+    monkeypatch.setattr(probe, "_FIRST_VERSION", 2)
+    outcomes = counted_outcomes(monkeypatch, "_probe")
     assert [violation for seed in range(6) for violation in run_seed(seed)[0]] == []
     assert outcomes[Outcome.ACCEPTED] and outcomes[Outcome.SUPERSEDED]
+
+
+def violations_with_surveys(monkeypatch):
+    """A run is too short for a survey of the usual size."""
+    monkeypatch.setattr(surveyor, "_FEWEST_TEXTS", 5)
+    for seed in range(8):
+        yield from run_seed(seed, texts=True)[0]
+
+
+def test_the_promises_hold_with_surveys_in_the_journal(monkeypatch):
+    outcomes = counted_outcomes(monkeypatch, "_survey")
+    assert list(violations_with_surveys(monkeypatch)) == []
+    assert outcomes[Outcome.ACCEPTED] > 100
+
+
+def test_the_checker_catches_a_model_that_takes_surveys_as_they_come(monkeypatch):
+    def every_survey(lessons):
+        return Survey.total([survey for _, survey in lessons.surveys])
+
+    monkeypatch.setattr(Lessons, "survey", every_survey)
+    assert any(check == "agreement" for check, _ in violations_with_surveys(monkeypatch))
 
 
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)

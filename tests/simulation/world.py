@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from askwise.models.features import Features
+from askwise.service.core.batch import Batch
+from askwise.service.core.instance import Instance
 from askwise.service.settings import load_settings
 from askwise.service.topics import Topics
 from askwise.service.transports.base import Outgoing, TopicSpec
@@ -17,9 +18,12 @@ from simulation.processes import ConfigureProcess, WorkerProcess
 from simulation.recorder import Recorder, read_lessons
 
 TICKS = 100
-REAL_MODEL_EVERY = 60  # seeds; these run the default model and strategy
+REAL_MODEL_EVERY = 60  # seeds; these, and runs with texts, have the default model and strategy
 _CALM_ROUNDS = 40
-_PROBES = np.array([[3.0, 0.2], [40.0, 0.9]])
+_PROBES = [
+    Instance("early", np.array([3.0, 0.2]), text="thanks for that"),
+    Instance("late", np.array([40.0, 0.9]), text="so bad"),
+]
 _BUDGETS = [  # at first, and once it is lowered
     (("30%",), ("15%",)),
     (("4/second",), ("2/second",)),
@@ -33,7 +37,7 @@ def _usual_settings():
     return load_settings(name="s", labels=LABELS, annotator_weights=WEIGHTS, audit_share=0.25)
 
 
-def _draw_settings(rng, seed, budget):
+def _draw_settings(rng, seed, budget, texts):
     drawn = {
         "budget": budget,
         "seed": seed,
@@ -43,23 +47,23 @@ def _draw_settings(rng, seed, budget):
         "pool_size": rng.choice([1, 10]),
         "pool_wait": 0.3,
     }
-    if seed % REAL_MODEL_EVERY:
+    if seed % REAL_MODEL_EVERY and not texts:
         drawn |= {"model": "simulation.recorder:Recorder", "strategy": "random"}
     return _usual_settings().model_copy(update=drawn)
 
 
 class World:
-    def __init__(self, seed, trace=None):
+    def __init__(self, seed, trace=None, texts=False):
         self._rng = rng = random.Random(seed)
         budget, self._lowered = rng.choice(_BUDGETS)
-        self._settings = _draw_settings(rng, seed, budget)
+        self._settings = _draw_settings(rng, seed, budget, texts)
         self._error_rate = rng.choice([0, 0.002, 0.006])
         self._topics, self._metrics = Topics.of(self._settings), Metrics()
         self.broker, self.evidence = Broker(rng, trace), Evidence(budget)
         self.broker.create(TopicSpec(self._topics.labels, rng.randint(1, 3), append_time=True))
         for spec in self._topics.specs():
             self.broker.create(spec)
-        self._clients = Clients(self.broker, self._topics, self.evidence)
+        self._clients = Clients(self.broker, self._topics, self.evidence, texts)
         self._processes, self._to_restart = [], []
         self._workers = [self._start_worker() for _ in range(3)]
 
@@ -217,5 +221,5 @@ def _view(process):
         ledger.config.budget,
         {id_: query.offset for id_, query in ledger.queries.items()},
         trained.model.taught if recorded else read_lessons(trained.lessons),
-        trained.predict(Features.of(_PROBES)).probabilities.ravel().tolist(),
+        trained.predict(Batch.of(_PROBES).features).probabilities.ravel().tolist(),
     )
