@@ -22,6 +22,7 @@ _FLAGS = {
     "strategy": _flag(str, "A built-in name or MODULE:FACTORY.", "variance"),
     "strategy_param": _flag(list[str], "A parameter of the strategy.", metavar="NAME=VALUE"),
     "embedding": _flag(str, "Sentence embeddings: on, a Hugging Face name or a folder.", "off"),
+    "survey": _flag(bool, "Count hashed words of unasked texts into the journal.", "on"),
     "seed": _flag(int, "Seeds every random choice.", "0"),
     "max_pending": _flag(int, "Asking pauses at this many open queries.", "1000"),
     "query_ttl": _flag(str, "An open query frees its slot after this.", "never", "DURATION"),

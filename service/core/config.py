@@ -98,6 +98,7 @@ class StreamConfig(BaseModel):
     strategy: str = "variance"
     strategy_params: Parameters = {}
     embedding: Annotated[str | None, BeforeValidator(_embedding)] = None
+    survey: bool = True
     seed: int = Field(default=0, ge=0)
     annotator_weights: Annotated[dict[str, Weight], BeforeValidator(_table)] = {}
 

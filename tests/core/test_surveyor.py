@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from askwise.service import ActiveLearner
+from askwise.service.archive import read_archive
 from askwise.service.core.batch import Batch
 from askwise.service.core.entries import Surveyed, Unreadable, decode_entry, encode_entry
 from askwise.service.core.instance import Instance
@@ -31,6 +32,19 @@ def test_small_pools_are_counted_together_and_a_word_of_one_text_is_left_out():
 def test_a_stream_without_text_has_no_survey():
     vectors = Batch.of_vectors(list(map(str, range(300))), np.ones((300, 2)))
     assert Surveyor().propose(vectors, Folding().ledger) == []
+
+
+@pytest.mark.parametrize("survey", [True, False])
+def test_a_saved_learner_holds_counted_words_only_if_it_surveys(tmp_path, survey):
+    texts, path = comments(400)[0], tmp_path / "learner"
+    ActiveLearner(LABELS, survey=survey).save(path)
+    learner = ActiveLearner.load(path)
+    learner.query(texts[:300])
+    learner.query(texts[300:])
+    learner.save(path)
+    saved = read_archive(path)
+    counted = saved.ledger.surveyed_texts, saved.notes["surveyor"]["texts"]
+    assert counted == ((300, 100) if survey else (0, 0))
 
 
 def test_surveys_grow_and_then_end():

@@ -19,3 +19,13 @@ def test_a_worker_that_saw_none_of_the_texts_learns_from_their_survey(each_strea
     assert (second.trained.version, second.trained.lessons.survey().texts) == (60, 600)
     ours, theirs = (worker.trained.predict(rows).probabilities for worker in (first, second))
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_every_worker_follows_a_stream_that_was_started_without_surveys(each_stream):
+    stream, texts = each_stream, comments(300)[0]
+    stream.worker(survey=False).close()
+    later = stream.worker(survey=True)
+    stream.send([{"id": str(row), "text": text} for row, text in enumerate(texts)])
+    stream.drain(later)
+    kinds = {entry["type"] for entry in stream.messages(stream.topics.journal)}
+    assert kinds == {"configured", "asked"}
