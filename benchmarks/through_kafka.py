@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -104,7 +105,8 @@ def taught_stream(data, taught, broker, *flags):
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "askwise.cli", "serve", "--name", settings.name, *flags]
     command += ["--broker", broker, "--http", f"127.0.0.1:{port}"]
-    worker = subprocess.Popen([*command, "--labels", ",".join(data.label_names)])
+    folder = TemporaryDirectory()  # for the worker's snapshot
+    worker = subprocess.Popen([*command, "--labels", ",".join(data.label_names)], cwd=folder.name)
     try:
         with closing(KafkaProducer(bootstrap_servers=broker, batch_size=2**18)) as producer:
             stream = Stream(data, settings, producer, worker, port)
@@ -117,6 +119,7 @@ def taught_stream(data, taught, broker, *flags):
     finally:
         worker.terminate()
         worker.wait()
+        folder.cleanup()
         with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
             admin.delete_topics([spec.name for spec in specs])
 
