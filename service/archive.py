@@ -31,7 +31,7 @@ from askwise.service.core.ledger import Ledger
 from askwise.service.core.training import Recipe, Trained, training_job
 from askwise.service.errors import InputError
 
-FORMAT_VERSION = 2  # raise it whenever the journal's is raised
+FORMAT_VERSION = 3  # raise it whenever the journal's is raised
 # Raise this when the same entries no longer train the same model, as when hashing changes.
 MODEL_LAYOUT = 1
 

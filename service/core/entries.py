@@ -12,9 +12,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.validation import explain
 from askwise.service.errors import AskwiseError
 
-FORMAT_VERSION = 2
-# An entry gets the oldest version that has it, so that earlier releases can read on for longer.
-_INTRODUCED = {"surveyed": 2}
+FORMAT_VERSION = 3
 SURVEY_WORDS = 4096
 
 Reason: TypeAlias = Literal["strategy", "audit", "second-opinion", "review"]
@@ -153,8 +151,15 @@ def _from_json(value: Any) -> Entry | Unreadable:
         return Unreadable(explain(error))
 
 
+def _version(entry: Entry) -> int:
+    """The oldest one that has the entry, so that earlier releases can read on for longer."""
+    if isinstance(entry, Configured) and not entry.config.survey:
+        return 3  # a release without this setting would count on, and drop it from the record
+    return 2 if isinstance(entry, Surveyed) else 1
+
+
 def encode_entry(entry: Entry) -> bytes:
-    return to_json({"v": _INTRODUCED.get(entry.type, 1), **_ENTRY.dump_python(entry)})
+    return to_json({"v": _version(entry), **_ENTRY.dump_python(entry)})
 
 
 def decode_entry(record: bytes | None) -> Entry | Unreadable:

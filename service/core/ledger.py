@@ -127,7 +127,8 @@ class Ledger:
         return sum(survey.texts for _, survey in self.surveys)
 
     def wants_survey(self) -> bool:
-        return self.surveyed_texts < _SURVEYED_TEXTS and len(self.surveys) < _MOST_SURVEYS
+        has_room = self.surveyed_texts < _SURVEYED_TEXTS and len(self.surveys) < _MOST_SURVEYS
+        return self.config.survey and has_room
 
     def accepted_since(self, offset: int) -> list[Accepted]:
         return self.accepted[bisect_left(self.accepted, offset, key=lambda each: each.offset) :]

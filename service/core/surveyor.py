@@ -23,8 +23,7 @@ class Surveyor:
 
     def propose(self, pool: Batch, ledger: Ledger, room: int | None = None) -> list[Surveyed]:
         """The survey that is due, if any. As an entry it takes at most `room` bytes."""
-        # The fold does not judge this setting, as it would then differ from earlier releases'.
-        if not (ledger.config.survey and ledger.wants_survey()):
+        if not ledger.wants_survey():
             self._counted = _NOTHING
             return []
         if not pool.features.texts:

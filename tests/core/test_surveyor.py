@@ -91,9 +91,9 @@ def test_rule_10_a_faulty_survey_is_unreadable(fault):
     assert isinstance(decode_entry(json.dumps(GOOD | fault).encode()), Unreadable)
 
 
-def test_only_a_survey_needs_the_second_format():
-    entries = [configured(), asked("x"), Surveyed(1, (), (), ())]
-    assert [json.loads(encode_entry(entry))["v"] for entry in entries] == [1, 1, 2]
+def test_only_a_survey_and_turning_surveys_off_need_later_formats():
+    entries = [configured(), asked("x"), Surveyed(1, (), (), ()), configured(survey=False)]
+    assert [json.loads(encode_entry(entry))["v"] for entry in entries] == [1, 1, 2, 3]
 
 
 @pytest.mark.parametrize("window", [None, 40])

@@ -61,3 +61,19 @@ def test_saved_learner_format_2(layout, monkeypatch):
     assert learner.predict(["thanks", "sorry"]).tolist() == [[1, 0], [0, 1]]
     learner.query(["thanks"] * 254)  # two more were counted before it was saved
     assert learner._ledger.surveyed_texts == 300 + 256
+
+
+def test_journal_format_3():
+    ledger, lines = Ledger(), (HERE / "journal_3.jsonl").read_bytes().splitlines()
+    outcomes = [ledger.fold(offset, 0, decode_entry(line)) for offset, line in enumerate(lines)]
+    assert outcomes == [Outcome.ACCEPTED] * 3 + [Outcome.NOT_DUE]  # a survey from a stale worker
+    assert (ledger.config.survey, ledger.surveyed_texts) == (False, 300)
+
+
+@pytest.mark.parametrize("layout", [archive.MODEL_LAYOUT, "of a later release"])
+def test_saved_learner_format_3(layout, monkeypatch):
+    monkeypatch.setattr(archive, "MODEL_LAYOUT", layout)
+    learner = ActiveLearner.load(HERE / "learner_3.askwise")
+    assert learner.predict(["thanks", "sorry"]).tolist() == [[1, 0], [0, 1]]
+    learner.query(SURVEYED)
+    assert learner._ledger.surveyed_texts == 0
