@@ -21,8 +21,10 @@ TICKS = 100
 REAL_MODEL_EVERY = 60  # seeds; these, and runs with texts, have the default model and strategy
 _CALM_ROUNDS = 40
 _PROBES = [
-    Instance("early", np.array([3.0, 0.2]), text="thanks for that"),
-    Instance("late", np.array([40.0, 0.9]), text="so bad"),
+    Instance("early", np.array([3.0, 0.2])),
+    Instance("late", np.array([40.0, 0.9])),
+    Instance("early text", np.array([3.0, 0.2]), text="thanks for that"),
+    Instance("late text", np.array([40.0, 0.9]), text="so bad"),
 ]
 _BUDGETS = [  # at first, and once it is lowered
     (("30%",), ("15%",)),
