@@ -1,9 +1,12 @@
 """A worker's HTTP routes."""
 
+from importlib.resources import files
+
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
+from askwise.service.pages import Page
 from askwise.service.settings import Settings
 from askwise.service.worker.health import Health
 from askwise.service.worker.metrics import Metrics
@@ -12,7 +15,8 @@ from askwise.service.worker.running import Runner
 
 
 def worker_app(settings: Settings, metrics: Metrics, health: Health, runner: Runner) -> FastAPI:
-    app = FastAPI(title="askwise", redoc_url=None)
+    app = FastAPI(title="askwise", docs_url=None, redoc_url=None)
+    _add_docs_page(app)
     add_predict_route(app, settings, lambda: runner.trainer)
 
     @app.get("/metrics", response_class=PlainTextResponse)
@@ -21,17 +25,34 @@ def worker_app(settings: Settings, metrics: Metrics, health: Health, runner: Run
         content_type = "text/plain; version=0.0.4; charset=utf-8"
         return Response(generate_latest(metrics.registry), media_type=content_type)
 
-    @app.get("/healthz", response_class=PlainTextResponse)
+    stuck = {"description": "The worker is stuck and should be restarted."}
+
+    @app.get("/healthz", response_class=PlainTextResponse, responses={503: stuck})
     async def alive() -> Response:
-        """503 if the worker is stuck and should be restarted."""
+        """The liveness probe."""
         return _verdict(health.why_not_alive())
 
-    @app.get("/readyz", response_class=PlainTextResponse)
+    waiting = {"description": "The worker is restoring its state or cannot reach the broker."}
+
+    @app.get("/readyz", response_class=PlainTextResponse, responses={503: waiting})
     async def ready() -> Response:
-        """503 while the worker restores its state or cannot reach the broker."""
+        """The readiness probe."""
         return _verdict(health.why_not_ready())
 
     return app
+
+
+def _add_docs_page(app: FastAPI) -> None:
+    """FastAPI's own page runs a script from the internet, which would see the token."""
+    page = Page(files(__package__) / "docs_page")
+
+    @app.get("/docs", include_in_schema=False)
+    async def index() -> Response:
+        return page.file("index.html")
+
+    @app.get("/docs/{name}", include_in_schema=False)
+    async def file(name: str) -> Response:
+        return page.file(name)
 
 
 def _verdict(trouble: str | None) -> Response:

@@ -11,25 +11,7 @@ from pydantic import SecretStr
 
 from askwise.service.errors import InputError
 from askwise.service.http import listen
-
-_POLICY = (
-    "default-src 'none'",
-    "script-src 'self'",
-    "style-src 'self'",
-    "connect-src 'self'",
-    "img-src 'self' http: https: data:",
-    "base-uri 'none'",
-    "form-action 'none'",
-    "frame-ancestors 'none'",
-    "require-trusted-types-for 'script'",
-)
-_HEADERS = {
-    "Content-Security-Policy": "; ".join(_POLICY),
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+from askwise.service.pages import PAGE_HEADERS
 
 
 def listen_safely(address: str, token: SecretStr | None) -> socket.socket:
@@ -53,7 +35,7 @@ class Guard:
     ) -> Response:
         refusal = self._refusal(request)
         response = JSONResponse({"detail": refusal}, 403) if refusal else await proceed(request)
-        response.headers.update(_HEADERS)
+        response.headers.update(PAGE_HEADERS)
         return response
 
     def _refusal(self, request: Request) -> str | None:

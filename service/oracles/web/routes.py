@@ -15,13 +15,12 @@ from askwise.service.http import bearer_check, read_body
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
 from askwise.service.oracles.web.guard import Guard
 from askwise.service.oracles.web.oracle import Json, WebOracle
+from askwise.service.pages import Page
 from askwise.service.settings import Settings
 
 _Form = TypeVar("_Form", bound=BaseModel)
 
 _PATIENCE_SECONDS = 10.0
-# Not from `mimetypes`, which on Windows may call a script plain text.
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
 def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
@@ -29,17 +28,11 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
     app.middleware("http")(Guard(any_host=settings.web_token is not None))
     checks = [Depends(bearer_check(settings.web_token))] if settings.web_token else []
     app.include_router(_api(oracle, settings), prefix="/api", dependencies=checks)
-    page = {
-        file.name: (file.read_bytes(), kind)
-        for file in files(__package__).joinpath("page").iterdir()
-        if (kind := _TYPES.get(file.name.rpartition(".")[2]))
-    }
+    page = Page(files(__package__) / "page")
 
     @app.get("/{name:path}")
     async def file(name: str) -> Response:
-        if (found := page.get(name or "index.html")) is None:
-            raise HTTPException(404)
-        return Response(found[0], media_type=found[1])
+        return page.file(name or "index.html")
 
     return app
 
