@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from efficiency_data import PAPER_SETS, SCARCE_SETS, distinct, read
+from efficiency_data import PAPER_SETS, POOLS, SCARCE_SETS, read, split
 from efficiency_peers import CONTENDERS
 from threadpoolctl import threadpool_limits
 
@@ -15,17 +15,13 @@ from askwise.evaluation.plots import Panel, curve_grid, save
 from askwise.evaluation.streaming import stream_rounds
 from askwise.evaluation.tables import markdown_table
 
-POOLS = 20
 OURS, FOR_MACRO, OWN_RANDOM = list(CONTENDERS)[:3]
 PLOTTED = ("medical", "ohsumed", "scene", "bibtex", "goemotions", "tmc2007")
 
 
 def run(rows, contender, seed, scarce, delay):
-    order = np.random.default_rng(seed).permutation(distinct(rows))
-    held = min(len(order) // 3, 1500)
-    test, stream = rows.take(order[:held]), rows.take(order[held:][: 20_000 if scarce else 4000])
+    test, stream, budget = split(rows, seed, scarce)
     size, labels = len(stream.Y), [f"label {number}" for number in range(rows.Y.shape[1])]
-    budget = 0.02 if scarce else 0.1 if size >= 2500 else 0.2
     learner, pool = CONTENDERS[contender](stream, labels, budget, seed), -(-size // POOLS)
     occurring, curve = test.Y.any(axis=0), []
     for answers in stream_rounds(learner, stream.X, stream.Y, np.arange(size), pool, delay * pool):

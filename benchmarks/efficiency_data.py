@@ -17,6 +17,7 @@ PAPER_SETS = (
 )
 SCARCE_SETS = ("bibtex", "goemotions", "ohsumed", "tmc2007")
 GOEMOTIONS_LABELS = 28
+POOLS = 20
 
 
 @dataclass(frozen=True)
@@ -55,3 +56,11 @@ def distinct(rows):
     elif isinstance(X, np.ndarray):
         X = map(np.ndarray.tobytes, X)
     return np.array(sorted({key: row for row, key in enumerate(X)}.values()))
+
+
+def split(rows, seed, scarce):
+    """The held-out rows, the stream and its budget."""
+    order = np.random.default_rng(seed).permutation(distinct(rows))
+    held = min(len(order) // 3, 1500)
+    test, stream = rows.take(order[:held]), rows.take(order[held:][: 20_000 if scarce else 4000])
+    return test, stream, 0.02 if scarce else 0.1 if len(stream.Y) >= 2500 else 0.2

@@ -50,3 +50,10 @@ def test_efficiency(tmp_path):
     rows = printed_rows(tmp_path, "efficiency.py", folder, "--sets", "emotions", "--seeds", 0)
     assert rows[0] == "emotions" and "same model, random queries" in rows
     assert (tmp_path / "results" / "efficiency.png").exists()
+
+
+def test_drift_alarms(tmp_path):
+    folder = shared_file("data/arff/emotions.arff.gz").parent
+    flags = "--sets", "emotions", "--long-sets", "enron", "--seeds", 0, "--draws", 2000
+    rows = printed_rows(tmp_path, "drift_alarms.py", folder, *flags)
+    assert rows[0] == "as for label efficiency" and rows[-4:] == ["emotions", "25", "50", "100"]
