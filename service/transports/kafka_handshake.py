@@ -5,10 +5,13 @@ There is no public way to the cause, so the use of the client's internals is kep
 """
 
 import ssl
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from kafka import errors
+from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
@@ -38,8 +41,10 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         conn.init_future.add_errback(report)
         await super()._connect(node, conn, **options)
 
-    async def _build_transport(self, node: Any, **options: object) -> Any:
-        transport = await super()._build_transport(node, **options)
+    async def _build_transport(self, node: Any, timeout_at: float) -> Any:
+        # The client gives TLS's handshake no deadline, so a frozen broker would hold us for ever.
+        building = partial(super()._build_transport, node, timeout_at)
+        transport = await self._finish_by(timeout_at, building)
         receive = transport._sock_recv
 
         def receive_before_closing() -> tuple[bytes, Exception | None]:
@@ -49,6 +54,22 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
         transport._sock_recv = receive_before_closing
         return transport
+
+    async def _finish_by(self, deadline: float, work: Callable[[], Awaitable[Any]]) -> Any:
+        """`wait_for` alone would leave the work running, with its socket open."""
+        outcome = Future()
+
+        async def settle() -> None:
+            try:
+                outcome.success(await work())
+            except Exception as error:
+                outcome.failure(error)
+
+        task = self._net.call_soon(settle)
+        try:
+            return await self.wait_for(outcome, (deadline - time.monotonic()) * 1000)
+        finally:
+            self._net.cancel(task)
 
 
 def watched_network(on_handshake: OnHandshake, **config: object) -> Any:

@@ -1,0 +1,46 @@
+"""A broker that takes connections and then says nothing, as a frozen one does."""
+
+import socket
+from pathlib import Path
+
+import pytest
+from kafka.net.manager import KafkaConnectionManager
+
+from askwise.service.settings import load_settings
+from askwise.service.transports import connect, kafka_client, kafka_listener
+from askwise.service.transports.base import BrokerUnavailable
+from support.data import missing
+from support.operating import paused
+
+pytestmark = pytest.mark.timeout(60, func_only=True)
+
+
+def open_files():
+    if not (folder := Path("/proc/self/fd")).exists():
+        missing("needs /proc to count open files")
+    return len(list(folder.iterdir()))
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
+def test_connecting_gives_up_and_leaves_no_socket(monkeypatch, protocol):
+    monkeypatch.setattr(kafka_listener, "_SECONDS", 0.1)
+    kafka = {"security_protocol": protocol, "bootstrap_timeout_ms": 300}
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = load_settings(broker=f"127.0.0.1:{silent.getsockname()[1]}", kafka=kafka)
+        before = open_files()
+        with pytest.raises(BrokerUnavailable, match=r"cannot connect \(no answer in time\)"):
+            connect(settings)
+        assert open_files() <= before
+
+
+def test_reconnecting_over_tls_gives_up_and_works_again_later(own_broker, monkeypatch):
+    defaults = KafkaConnectionManager.DEFAULT_CONFIG
+    monkeypatch.setitem(defaults, "socket_connection_setup_timeout_ms", 1000)
+    kafka = own_broker.trust() | {"request_timeout_ms": 500}
+    with connect(load_settings(broker=own_broker.listeners["TLS"], kafka=kafka)) as transport:
+        assert transport.partitions("absent") == []
+        with monkeypatch.context() as patch, paused(own_broker.pid):
+            patch.setattr(kafka_client, "PATIENCE", 1.0)  # outlasts the open connection
+            with pytest.raises(BrokerUnavailable, match="cannot describe topic absent"):
+                transport.partitions("absent")
+        assert transport.partitions("absent") == []
