@@ -43,8 +43,8 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, timeout_at: float) -> Any:
         # The client gives TLS's handshake no deadline, so a frozen broker would hold us for ever.
-        building = partial(super()._build_transport, node, timeout_at)
-        transport = await self._finish_by(timeout_at, building)
+        # Ours also replaces its deadline for TCP, after which it leaves the socket open.
+        transport = await self._finish_by(timeout_at, partial(super()._build_transport, node))
         receive = transport._sock_recv
 
         def receive_before_closing() -> tuple[bytes, Exception | None]:
