@@ -54,6 +54,6 @@ def test_efficiency(tmp_path):
 
 def test_drift_alarms(tmp_path):
     folder = shared_file("data/arff/emotions.arff.gz").parent
-    flags = "--sets", "emotions", "--long-sets", "enron", "--seeds", 0, "--draws", 2000
+    flags = "--sets", "emotions", "--long-sets", "emotions", "--seeds", 0, "--draws", 2000
     rows = printed_rows(tmp_path, "drift_alarms.py", folder, *flags)
     assert rows[0] == "as for label efficiency" and rows[-4:] == ["emotions", "25", "50", "100"]
