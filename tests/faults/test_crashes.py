@@ -109,10 +109,10 @@ def test_the_promises_hold_on_kafka(serve, stream_name, own_broker):
 
 def stall_and_kill(broker, worker):
     """The worker says why it waits, and does not grow meanwhile."""
-    before, logged, usages = usage_of(worker), len(worker.log), []
+    before, logged, usages = usage_of(pid_of(worker)), len(worker.log), []
 
     def has_logged(pattern):
-        usages.append(usage_of(worker))
+        usages.append(usage_of(pid_of(worker)))
         return re.search(pattern, worker.log[logged:])
 
     try:

@@ -1,7 +1,8 @@
 """A broker that takes connections and then says nothing, as a frozen one does."""
 
+import gc
+import os
 import socket
-from pathlib import Path
 
 import pytest
 from kafka.net.manager import KafkaConnectionManager
@@ -9,28 +10,27 @@ from kafka.net.manager import KafkaConnectionManager
 from askwise.service.settings import load_settings
 from askwise.service.transports import connect, kafka_client, kafka_listener
 from askwise.service.transports.base import BrokerUnavailable
-from support.data import missing
-from support.operating import paused
+from support.operating import paused, usage_of
 
 pytestmark = pytest.mark.timeout(60, func_only=True)
 
 
-def open_files():
-    if not (folder := Path("/proc/self/fd")).exists():
-        missing("needs /proc to count open files")
-    return len(list(folder.iterdir()))
-
-
+@pytest.mark.parametrize("backlog", [0, 8], ids=["queue full", "connection taken"])
 @pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
-def test_connecting_gives_up_and_leaves_no_socket(monkeypatch, protocol):
+def test_connecting_gives_up_and_leaves_no_socket(monkeypatch, request, protocol, backlog):
     monkeypatch.setattr(kafka_listener, "_SECONDS", 0.1)
+    request.addfinalizer(gc.enable)
+    gc.disable()  # a waiting worker may not collect for a long time
     kafka = {"security_protocol": protocol, "bootstrap_timeout_ms": 300}
-    with socket.create_server(("127.0.0.1", 0)) as silent:
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=backlog) as silent,
+        socket.create_connection(silent.getsockname()),
+    ):
         settings = load_settings(broker=f"127.0.0.1:{silent.getsockname()[1]}", kafka=kafka)
-        before = open_files()
+        before = usage_of(os.getpid()).files
         with pytest.raises(BrokerUnavailable, match=r"cannot connect \(no answer in time\)"):
             connect(settings)
-        assert open_files() <= before
+        assert usage_of(os.getpid()).files <= before
 
 
 def test_reconnecting_over_tls_gives_up_and_works_again_later(own_broker, monkeypatch):

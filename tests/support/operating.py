@@ -29,10 +29,10 @@ def paused(pid):
         os.kill(pid, signal.SIGCONT)
 
 
-def usage_of(process):
-    folder = Path(f"/proc/{pid_of(process)}")
+def usage_of(pid):
+    folder = Path(f"/proc/{pid}")
     if not folder.exists():
-        missing("needs /proc to watch a running worker")
+        missing("needs /proc to watch a running process")
     status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
     files = len(list((folder / "fd").iterdir()))
     return Usage(int(status["VmRSS"].split()[0]) / 1024, int(status["Threads"]), files)
