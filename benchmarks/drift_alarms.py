@@ -28,7 +28,6 @@ WRONG_ANSWERS = (25, 50, 100)
 
 
 class Run(NamedTuple):
-    name: str
     answers: int
     errors: list[float]
     alarms: int
@@ -51,7 +50,7 @@ def run(folder, name, seed, scarce=False, commonest=None, wrong=0, **settings):
         answers += len(asked)
     misses = learner._ledger._misses(range(answers))
     errors = [miss.error for miss in misses if miss.model_version]
-    return Run(name, answers, errors, len(learner._ledger.drifts()))
+    return Run(answers, errors, len(learner._ledger.drifts()))
 
 
 def drawn(errors, count, rng):
@@ -60,7 +59,7 @@ def drawn(errors, count, rng):
     watch.configure(1, StreamConfig(), frozenset())
     for row, error in enumerate(errors):
         watch.watch(Miss(row, time=0, revision=1, model_version=row + 1, error=error))
-    return Run("drawn", count, errors, len(watch.changes))
+    return Run(count, errors, len(watch.changes))
 
 
 def steady_table(groups):
