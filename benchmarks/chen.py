@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import hamming_loss, micro_f1
-from askwise.evaluation.plots import Panel, curve_grid, save
+from askwise.evaluation.plots import Panel, curve_grid, picture, save
 from askwise.evaluation.protocols import pool_rounds
 from askwise.models import Features
 from askwise.models.cbm import CBM
@@ -133,7 +133,7 @@ def reproduce(experiment, runs, out):
             baselines.append(Curve(f"the paper's {name}", counts[1:], theirs))
         panels.append(Panel(measure, list(curves.values()), baselines))
     figure = curve_grid(panels, f"CBM on {experiment.name}", "labelled instances")
-    save(figure, out / f"chen-{experiment.name}.png")
+    save(figure, picture(out / f"chen-{experiment.name}.png", force=True))
     return results["CBE"][:, -1, 0].mean()
 
 

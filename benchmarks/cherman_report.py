@@ -73,11 +73,13 @@ class Report:
             title = f"{part.table.model}: {part.measure}, N_ini = {part.n_ini}"
             figure = plots.curve_grid(panels, title, "queries", columns=min(4, len(panels)))
             measure = part.measure.lower().replace(" ", "-")
-            plots.save(figure, folder / f"cherman-{measure}-{part.n_ini}.png")
+            plots.save(
+                figure, plots.picture(folder / f"cherman-{measure}-{part.n_ini}.png", force=True)
+            )
         for model in dict.fromkeys(table.model for table in TABLES):
             rankings = {str(p): self._ranking(p) for p in PARTS if p.table.model == model}
             figure = critical_differences(rankings, STRATEGIES[model], columns=2)
-            plots.save(figure, folder / f"cherman-ranks-{model}.png")
+            plots.save(figure, plots.picture(folder / f"cherman-ranks-{model}.png", force=True))
 
     def _curves(self, name: str, part: Part) -> list[Curve]:
         model = part.table.model

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import micro_f1
-from askwise.evaluation.plots import Panel, curve_grid, save
+from askwise.evaluation.plots import Panel, curve_grid, picture, save
 from askwise.evaluation.report import markdown_table
 from askwise.evaluation.streaming import stream_rounds
 from askwise.service import ActiveLearner
@@ -190,7 +190,7 @@ def main():
     print(markdown_table(table), markdown_table(label_table), sep="\n\n")
     figure = curve_grid(panels, "Micro-F1 on held-out rows of tmc2007", "answers")
     figure.legends[0].set_title(f"mean of {len(args.seeds)} runs")
-    save(figure, args.out / "drift.png")
+    save(figure, picture(args.out / "drift.png", force=True))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import macro_f1, micro_f1
-from askwise.evaluation.plots import Panel, curve_grid, save
+from askwise.evaluation.plots import Panel, curve_grid, picture, save
 from askwise.evaluation.report import markdown_table
 from askwise.evaluation.streaming import stream_rounds
 
@@ -83,7 +83,10 @@ def plot(results, path):
         }
         baseline = curves.pop(OWN_RANDOM)
         panels.append(Panel(name, list(curves.values()), [baseline]))
-    save(curve_grid(panels, "Micro-F1 on held-out rows", "answers learned"), path)
+    save(
+        curve_grid(panels, "Micro-F1 on held-out rows", "answers learned"),
+        picture(path, force=True),
+    )
 
 
 def main():

@@ -11,6 +11,8 @@ from importlib.resources import files
 from itertools import cycle, islice
 from pathlib import Path
 
+from askwise.service.storage.output import OWN_STATE, Output
+
 FORMATS = ("csv", "jsonl", "json", "parquet", "xlsx")
 
 
@@ -37,9 +39,9 @@ def write(path, count):
         from askwise.service.files.writing import write_lines, write_table
 
         if path.suffix == ".jsonl":
-            write_lines(path, rows)
+            write_lines(Output(path, OWN_STATE), rows)
         else:
-            write_table(path, dict.fromkeys(names, str), rows)
+            write_table(Output(path, OWN_STATE), dict.fromkeys(names, str), rows)
 
 
 def send(path):

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.budgets import paced_budget
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import macro_f1, micro_f1
-from askwise.evaluation.plots import Panel, curve_grid, save
+from askwise.evaluation.plots import Panel, curve_grid, picture, save
 from askwise.evaluation.streaming import stream_rounds, take
 from askwise.service import ActiveLearner
 
@@ -129,10 +129,10 @@ def plot(results, sets, folder):
 
     means = [panel(name, slice(None), column) for column, name in enumerate(MEASURES, 1)]
     title = f"On held-out texts: the mean of {', '.join(sets)}"
-    save(curve_grid(means, title, "answers learned"), folder / "text.png")
+    save(curve_grid(means, title, "answers learned"), picture(folder / "text.png", force=True))
     each = [panel(name, [place], 1) for place, name in enumerate(sets)]
     figure = curve_grid(each, "Micro-F1 on held-out texts", "answers learned", min(3, len(sets)))
-    save(figure, folder / "text-sets.png")
+    save(figure, picture(folder / "text-sets.png", force=True))
 
 
 def main():

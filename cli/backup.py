@@ -10,17 +10,17 @@ from askwise.cli import options
 from askwise.cli.compact import ids_unknown_warning
 from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
-from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
 
 
 def backup(
-    file: Annotated[Path, Argument(help="Where to write it. An older backup there is replaced.")],
+    file: Annotated[Path, Argument(help="Where to write it. It replaces this stream's older one.")],
     backlog: Annotated[
         bool, Option(help="Include the instances that were passed over, and may yet be asked for.")
     ] = True,
+    force: options.Force = False,
     name: options.Name = None,
     broker: options.Broker = None,
     config: options.Config = None,
@@ -28,14 +28,11 @@ def backup(
     """Write the whole stream to one file. Workers and oracles can keep running."""
     from askwise.service.actions.backup import back_up
     from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.backup_file import is_backup
     from askwise.service.transports import connect
 
     settings = load_settings(config, name=name, broker=broker)
-    if file.exists() and not is_backup(file):
-        raise InputError(f"{file} exists and is not a backup: give another file")
     with connect(settings, create=False) as transport, progress_bar("Backing up") as bar:
-        done = back_up(transport, settings, file, backlog, bar)
+        done = back_up(transport, settings, file, backlog, bar, force)
     print(
         f"Backed up stream {settings.name!r} to {file}: {_contents(done.ledger)}, and "
         f"{counted(done.instance_records, 'record')} of instances."

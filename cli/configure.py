@@ -42,7 +42,13 @@ def configure(
 
     What no flag names stays as it is. With no such flag, it takes the variables and --config.
     """
-    from askwise.service.actions.configure import LabelChanges, reconfigure, resize, spelled_changes
+    from askwise.service.actions.configure import (
+        LabelChanges,
+        keep_answers,
+        reconfigure,
+        resize,
+        spelled_changes,
+    )
     from askwise.service.core.state.config import EDITION, LABEL_TEXTS
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import Journal, read_ledger
@@ -61,6 +67,8 @@ def configure(
     topics = Topics.of(settings)
     with connect(settings, create=False) as transport:
         ledger = read_ledger(transport, topics)
+        if "labels" in (settings.stream_changes() if only is None else only):
+            keep_answers(transport, settings, ledger)
         with closing(Journal(transport, topics.journal, ledger)) as journal:
             changes = reconfigure(journal, settings, only, labels)
             changes |= resize(journal, width) if width else {}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, echo
 
-from askwise.cli import file_options
+from askwise.cli import file_options, options
 from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 from askwise.service.errors import InputError, printable
@@ -46,6 +46,7 @@ def demo(
     out: Annotated[Path, Option(help="The picture: .png, .svg or .pdf.")] = Path(
         "askwise-demo.png"
     ),
+    force: options.Force = False,
     # Declared here so that it does not follow ASKWISE_CONFIG.
     config: Annotated[Path | None, Option(help="A TOML file that names FILE's fields.")] = None,
     *,
@@ -68,7 +69,7 @@ def demo(
     if web:
         _be_the_oracle(_read(file, yeast, reading, seed), built_in, budget or "25%", seed)
         return
-    plots.check_destination(out)
+    picture = plots.picture(out, force)
     sample = _read(file, yeast, reading, seed)
     limits = paced_budget([budget or ("25%" if built_in else "10%")], sample.streamed)
     _introduce(sample, built_in, limits[0])
@@ -83,7 +84,7 @@ def demo(
     title = f"{sample.name}: {sample.streamed:,} rows streamed, budget {limits[0]}"
     measure = f"micro-F1 on {sample.held_out:,} held-out rows"
     _say(verdict(curves[0], random))
-    plots.save(plots.learning_curves(curves, title, measure, baseline=random), out)
+    plots.save(plots.learning_curves(curves, title, measure, baseline=random), picture)
     echo(f"The learning curves are in {out}.")
 
 

@@ -44,16 +44,20 @@ def export(
     annotator: Annotated[
         str | None, Option(help="With --pending: who will answer, so only what they may.")
     ] = None,
+    force: options.Force = False,
     name: options.Name = None,
     broker: options.Broker = None,
     config: options.Config = None,
 ) -> None:
     """Write the labelled set with its provenance, the model, or the open queries."""
-    from askwise.service.actions.current_model import export_model, stream_model
-    from askwise.service.actions.export import count_ties, export_examples
+    from askwise.service.actions.current_model import stream_model
+    from askwise.service.actions.export import LABELLED_SET, count_ties, export_examples
     from askwise.service.actions.export_without_data import export_without_data
     from askwise.service.files.writing import output_format
     from askwise.service.settings import load_settings
+    from askwise.service.storage.archive import SAVED_LEARNER, Archive, write_archive
+    from askwise.service.storage.output import Output
+    from askwise.service.storage.without_data import WITHOUT_DATA
 
     if without_data and model is None:
         raise InputError("--without-data needs --model FILE")
@@ -63,37 +67,43 @@ def export(
         raise InputError("--pending goes with neither --model nor --include-ties")
     settings = load_settings(config, name=name, broker=broker)
     if pending:
-        _export_pending(file, settings, annotator or None)
+        _export_pending(file, settings, annotator or None, force)
         return
     try:
         output_format(file)
     except InputError as error:
         raise InputError(f"{error}; for the model, use --model FILE") from None
+    if file and model and file.resolve() == model.resolve():
+        raise InputError("the labelled set and the model each need a file of their own")
+    answers = Output(file, LABELLED_SET, force) if file else None
+    saved = Output(model, WITHOUT_DATA if without_data else SAVED_LEARNER, force) if model else None
     ledger = read_all_answers(settings)
-    if model is not None:
+    if saved is not None:
         with progress_bar("Training the model"):
             _, trained = stream_model(ledger, settings)
             if without_data:
-                notes = [*_likeness_notes(export_without_data(ledger, trained, model, settings))]
+                notes = [*_likeness_notes(export_without_data(ledger, trained, saved, settings))]
             else:
                 notes = []
-                export_model(ledger, trained, model)
+                write_archive(saved, Archive.of(ledger, trained))
         for note in [f"Wrote model version {trained.version:,} to {model}.", *notes]:
             echo(note, err=True)
     if file is not None or model is None:
-        count = export_examples(ledger, file, include_ties)
+        count = export_examples(ledger, answers, include_ties)
         echo(f"Wrote {count:,} labelled instances to {file or 'standard output'}.", err=True)
         for note in _tie_notes(*count_ties(ledger), include_ties):
             echo(note, err=True)
 
 
-def _export_pending(file: Path | None, settings: "Settings", annotator: str | None) -> None:
+def _export_pending(
+    file: Path | None, settings: "Settings", annotator: str | None, force: bool
+) -> None:
     from askwise.service.actions.pending_export import SUFFIXES, export_pending
     from askwise.service.actions.pending_tasks import config_path
 
     if file is None or file.suffix.lower() not in SUFFIXES:
         raise InputError("--pending needs a FILE that ends in .csv, .xlsx or .json (Label Studio)")
-    count = export_pending(read_all_answers(settings), file, settings.name, annotator)
+    count = export_pending(read_all_answers(settings), file, settings.name, annotator, force)
     if not count:
         whom = f" for {annotator}" if annotator else ""
         echo(f"No query is open{whom}; no file was written.", err=True)

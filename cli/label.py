@@ -57,7 +57,7 @@ def label(
     from askwise.cli.label_sitting import Conductor
     from askwise.service.actions.configure import spelled_changes
     from askwise.service.backlog.folder import Folder
-    from askwise.service.backlog.output import Output, destination
+    from askwise.service.backlog.output import LabelledFile, destination
     from askwise.service.backlog.stream import (
         for_backlog,
         in_folder,
@@ -98,7 +98,7 @@ def label(
             f"For status, export and configure, add: --broker {shlex.quote(settings.broker)}",
             err=True,
         )
-        output = Output(file, reading, out, settings.top_probabilities)
+        output = LabelledFile(file, reading, out, folder, settings.top_probabilities)
         conductor = Conductor(output, settings, transport, stop)
         if function:
             conductor.by_function(function)

@@ -1,5 +1,6 @@
 """A sitting of `askwise label` from start to end, and what the terminal shows of it."""
 
+import shlex
 import socket
 import webbrowser
 from contextlib import ExitStack, suppress
@@ -12,7 +13,8 @@ from askwise.cli.oracle_call import exit_soon
 from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 from askwise.service.backlog.folder import Folder
-from askwise.service.backlog.output import Output
+from askwise.service.backlog.output import LabelledFile
+from askwise.service.backlog.register import Register
 from askwise.service.backlog.sitting import Sitting, sitting_at
 from askwise.service.errors import AskwiseError, InputError
 from askwise.service.files import open_table
@@ -36,7 +38,7 @@ _say = partial(echo, err=True)
 
 class Conductor:
     def __init__(
-        self, output: Output, settings: Settings, transport: Transport, stop: Event
+        self, output: LabelledFile, settings: Settings, transport: Transport, stop: Event
     ) -> None:
         self._output, self._settings, self._transport = output, settings, transport
         self._topics, self._stop = Topics.of(settings), stop
@@ -104,6 +106,7 @@ class Conductor:
                 if self._stop.is_set():
                     break
         self._tell_of_rows(sitting)
+        self._keep_edits(sitting)
         return sitting
 
     def _serve(self, sitting: Sitting, oracle: WebOracle) -> None:
@@ -131,6 +134,23 @@ class Conductor:
         sitting.finish()
         self._write(sitting)
 
+    def _keep_edits(self, sitting: Sitting) -> None:
+        register = partial(Register, self._transport, self._topics)
+        if kept := self._output.keep_edits(register, sitting.ledger):
+            _say(f"{self._output.path} is not as this work left it, so it is kept as {kept.path}.")
+            if kept.corrections:
+                flags = [str(kept.corrections), "--labelled", "--overrule"]
+                flags += self._settings.stream_flags()
+                _say(
+                    f"It changes the labels of {counted(kept.corrected, 'row')}. To take them as "
+                    f"corrections, run:\n  askwise send {shlex.join(flags)}"
+                )
+            if kept.unmatched:
+                _say(
+                    f"The labels of {counted(kept.unmatched, 'edited row')} cannot be taken: a "
+                    "label is unknown, or the row cannot be told from others or has left the file."
+                )
+
     def _write(self, sitting: Sitting) -> bool:
         """False if the file already says all that is known."""
         ledger, trained, path = sitting.ledger, sitting.worker.trained, self._output.path
@@ -138,6 +158,7 @@ class Conductor:
         if self._written == state:
             return False
         self._written = state
+        self._keep_edits(sitting)
         with progress_bar(f"Writing {path.name}") as update:
             tally = self._output.write(sitting.feeder.register, ledger, trained, update)
         parts = [f"{n:,} {what}" for key, what in _SOURCES.items() if (n := tally.sources[key])]

@@ -33,3 +33,6 @@ AllowNewLabels = Annotated[
     bool | None,
     Option(help="Let annotators add labels on the page.", show_default="no"),
 ]
+Force = Annotated[
+    bool, Option("--force", help="Replace a file even if it is not an earlier output of this kind.")
+]

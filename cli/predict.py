@@ -39,6 +39,7 @@ def predict(
         str | None,
         Option(metavar="HOST:PORT", help="Serve --model at /predict, in place of reading a FILE."),
     ] = None,
+    force: options.Force = False,
     name: options.Name = None,
     broker: options.Broker = None,
     config: options.Config = None,
@@ -54,15 +55,15 @@ def predict(
     if file is None:
         raise InputError("give a FILE to label, or --model FILE --http HOST:PORT to serve a model")
 
-    from askwise.service.actions.predict import predict_file
+    from askwise.service.actions.predict import PREDICTIONS, predict_file
     from askwise.service.files import open_table
     from askwise.service.files.writing import output_format
     from askwise.service.settings import load_settings
+    from askwise.service.storage.output import Output
 
     settings = load_settings(config, name=name, broker=broker)
     output_format(out)
-    if out is not None and out.resolve() == file.resolve():
-        raise InputError(f"--out {out} would replace the file that is being labelled")
+    output = Output(out, PREDICTIONS, force, [file, model, reading.label_names]) if out else None
     ledger, trained, _ = load_model(model, settings)
     reading = replace(reading, known_labels=lambda: trained.labels.names)
     with (
@@ -70,7 +71,7 @@ def predict(
         open_table(file, reading, update) as table,
     ):
         top = settings.top_probabilities
-        count, answers = predict_file(table, ledger, trained, out, top, keep_answers)
+        count, answers = predict_file(table, ledger, trained, output, top, keep_answers)
     place = out or "standard output"
     echo(f"Labelled {count:,} rows with model version {trained.version:,}, to {place}.", err=True)
     for note in _notes(answers, keep_answers):

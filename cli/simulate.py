@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from askwise.cli import file_options
+from askwise.cli import file_options, options
 from askwise.cli.progress import progress_bar
 from askwise.cli.stream_options import parameters
 from askwise.service.errors import InputError
@@ -119,6 +119,7 @@ def simulate(
     out: Annotated[
         Path, _flag(_RESULTS, "For the table, the JSON and the pictures.", metavar="FOLDER")
     ] = Path("askwise-simulation"),
+    force: options.Force = False,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -151,11 +152,12 @@ def simulate(
         [_choice(each, None if each == "random" else strategy_param) for each in strategy or []],
     )
     experiments = _read(files, reading, design)
-    report.make_folder(out)
+    outputs = report.outputs(out, experiments, len(contenders), force)
     with _progress() as update:
         outcomes = simulation.simulate(experiments, contenders, jobs, update)
     echo(report.describe(outcomes, measure.value))
-    echo(f"\nIn {out}: {', '.join(report.write_files(outcomes, measure.value, out))}.")
+    report.write_files(outcomes, measure.value, outputs)
+    echo(f"\nIn {out}: {', '.join(each.path.name for each in outputs)}.")
 
 
 def _choice(text: str, shared: list[str] | None) -> "Choice":

@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from askwise.evaluation.curves import CONFIDENCE, Curve, estimate
 from askwise.service.errors import InputError
+from askwise.service.storage.output import Kind, Output
 
 if TYPE_CHECKING:  # scipy.stats is slow to import
     from askwise.evaluation.significance import Ranking
@@ -25,6 +26,8 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _BASELINE_COLOUR = "#555555"
 _DASHES = ("-", "-.", ":")
 _PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False}  # names are the user's
+_CREATOR = "drawn by askwise"
+_PICTURE = Kind("a picture by askwise", lambda path: _CREATOR.encode() in path.read_bytes())
 
 
 class Panel(NamedTuple):
@@ -33,12 +36,10 @@ class Panel(NamedTuple):
     baselines: Sequence[Curve]  # grey and dashed
 
 
-def check_destination(path: Path) -> None:
-    """Call it before long work, so that a typing mistake does not waste the work."""
+def picture(path: Path, force: bool = False) -> Output:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: a picture's name ends in one of {', '.join(SUFFIXES)}")
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}")
+    return Output(path, _PICTURE, force)
 
 
 def learning_curves(
@@ -81,13 +82,10 @@ def curve_grid(panels: Sequence[Panel], title: str, across: str, columns: int = 
     return figure
 
 
-def save(figure: Figure, path: Path) -> None:
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure.savefig(path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+def save(figure: Figure, output: Output) -> None:
+    with warnings.catch_warnings(), output.open() as file:
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(file, format=output.path.suffix[1:].lower(), metadata={"Creator": _CREATOR})
 
 
 def _note(curve: Curve) -> str:

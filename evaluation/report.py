@@ -18,12 +18,20 @@ from askwise.evaluation.simulation import FileResult
 from askwise.evaluation.summary import STATISTICS, across_files, as_json, gain
 from askwise.models.features import Floats
 from askwise.service.errors import InputError
+from askwise.service.storage.output import Kind, Output
 
 _STATISTIC_TITLES = {"final": "final value", "area": "area under the curve"}
+_AREA = "Area is the mean height of the learning curve."
+_TABLE = Kind("a table of `askwise simulate`", lambda path: _AREA.encode() in path.read_bytes())
+_RESULTS = Kind(
+    "a result of `askwise simulate`", lambda path: b'"area_minus_random"' in path.read_bytes()
+)
 
 
-def make_folder(folder: Path) -> None:
-    """Call it before long work, so that a typing mistake does not waste the work."""
+def outputs(
+    folder: Path, experiments: Sequence[Experiment], contenders: int, force: bool
+) -> list[Output]:
+    """The table, the JSON, each file's curves and maybe the ranks. Call it before long work."""
     if folder.suffix.lower() in (*plots.SUFFIXES, ".json", ".md", ".csv") and not folder.is_dir():
         raise InputError(f"--out {folder}: name a folder, since there are several files to write")
     try:
@@ -31,36 +39,35 @@ def make_folder(folder: Path) -> None:
         TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"--out {folder}: {error.strerror}") from None
+    pictures = ["curves.png"]
+    if len(experiments) > 1:
+        stems = [Path(each.name).name.partition(".")[0] for each in experiments]
+        pictures = [f"curves-{number}-{stem}.png" for number, stem in enumerate(stems, 1)]
+        pictures += ["critical-difference.png"] * (contenders > 1)
+    return [
+        Output(folder / "table.md", _TABLE, force),
+        Output(folder / "results.json", _RESULTS, force),
+        *(plots.picture(folder / name, force) for name in pictures),
+    ]
 
 
 def describe(results: Sequence[FileResult], measure: str) -> str:
     parts = [part for result in results for part in _one_file(result, measure)]
     if len(results) > 1:
         parts += _all_files(results, measure)
-    note = "Area is the mean height of the learning curve."
+    note = _AREA
     if len(results[0].experiment.design.splits) > 1:
         note += f" ± gives the {CONFIDENCE:.0%} interval of a difference, paired by run."
     return "\n\n".join([*parts, _paragraph(note)])
 
 
-def write_files(results: Sequence[FileResult], measure: str, folder: Path) -> list[str]:
-    """Returns their names."""
-    texts = {
-        "table.md": describe(results, measure),
-        "results.json": json.dumps(as_json(results)),
-    }
-    for name, text in texts.items():
-        try:
-            (folder / name).write_text(text + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"{folder / name}: {error.strerror}") from None
-    pictures = []
-    for number, result in enumerate(results, 1):
-        stem = Path(result.experiment.name).name.partition(".")[0]
-        pictures.append(f"curves-{number}-{stem}.png" if len(results) > 1 else "curves.png")
-        _plot_curves(result, folder / pictures[-1])
-    if len(results) > 1 and len(results[0].contenders) > 1:
-        pictures.append("critical-difference.png")
+def write_files(results: Sequence[FileResult], measure: str, outputs: Sequence[Output]) -> None:
+    table, numbers, *pictures = outputs
+    table.write(f"{describe(results, measure)}\n".encode())
+    numbers.write(f"{json.dumps(as_json(results))}\n".encode())
+    for result, picture in zip(results, pictures, strict=False):
+        _plot_curves(result, picture)
+    if len(pictures) > len(results):
         rankings = {
             f"Average rank on {len(results)} files: {MEASURES[measure].title}, {title}": (
                 across_files(results, measure, statistic)[0]
@@ -68,11 +75,10 @@ def write_files(results: Sequence[FileResult], measure: str, folder: Path) -> li
             for statistic, title in _STATISTIC_TITLES.items()
         }
         names = names_of(results[0].contenders)
-        plots.save(plots.critical_differences(rankings, names), folder / pictures[-1])
-    return [*texts, *pictures]
+        plots.save(plots.critical_differences(rankings, names), pictures[-1])
 
 
-def _plot_curves(result: FileResult, path: Path) -> None:
+def _plot_curves(result: FileResult, picture: Output) -> None:
     panels, design = [], result.experiment.design
     for measure, (title, sign) in MEASURES.items():
         pairs = list(zip(result.contenders, result.curves[measure], strict=True))
@@ -85,7 +91,7 @@ def _plot_curves(result: FileResult, path: Path) -> None:
         )
     title = f"{result.experiment.name}: {design.protocol} protocol{_sole_model(result)}"
     across = "answers beyond the initial rows" if design.n_ini else "answers learned"
-    plots.save(plots.curve_grid(panels, title, across), path)
+    plots.save(plots.curve_grid(panels, title, across), picture)
 
 
 def _sole_model(result: FileResult) -> str:

@@ -11,8 +11,9 @@ from askwise.service.actions.compact import ids_are_unknown
 from askwise.service.actions.waiting_answers import Waiting, WaitingAnswers
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.settings import Settings, Topics
-from askwise.service.storage.backup_file import Manifest, Reading, writing_backup
+from askwise.service.storage.backup_file import Manifest, Reading, backup_of, writing_backup
 from askwise.service.storage.journal import OnProgress, read_ledger, require_stream
+from askwise.service.storage.output import Output
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
 from askwise.service.transports.pinned import is_another_topic
 from askwise.service.transports.scanning import scan
@@ -33,6 +34,7 @@ def back_up(
     path: Path,
     backlog: bool = True,
     progress: OnProgress | None = None,
+    force: bool = False,
 ) -> BackedUp:
     """Without `backlog`, it leaves out the instances that a worker has read and passed over.
 
@@ -61,7 +63,7 @@ def back_up(
             if clean is record or clean.value is not None:
                 yield clean
 
-    with writing_backup(path) as file:
+    with writing_backup(Output(path, backup_of(ledger), force)) as file:
         with closing(scan(transport, topics.instances, since)) as records:
             count = file.add_records("instances", map(rewriter.with_ids, kept(records)))
         file.add_records("labels", kept(answers.unusable))

@@ -1,11 +1,14 @@
 """Recording a stream's configuration, and changing it."""
 
 import logging
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
+from askwise.service.actions.waiting_answers import with_all_answers
 from askwise.service.core.state.config import (
     EDITION,
     LABEL_TEXTS,
@@ -23,6 +26,7 @@ from askwise.service.recipes.by_name import allowed_modules, build_recipe
 from askwise.service.recipes.revising import NEED_UPGRADE, revised
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
+from askwise.service.transports.base import Transport
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +114,29 @@ def reconfigure(
         entry = Configured(ledger.revision + 1, after, renames, retimes=retimes)
         if journal.propose([entry]) == [Outcome.ACCEPTED]:
             return differences(before, dict(after))
+
+
+def keep_answers(transport: Transport, settings: Settings, ledger: Ledger) -> None:
+    """Refuses a list of labels that lacks one with answers, since a typo's mending looks alike."""
+    given, labels = {label_key(name): name for name in settings.labels}, ledger.labels.current
+    if not (left_out := {n for key, n in labels.by_key.items() if key not in given}):
+        return
+    examples = with_all_answers(transport, settings)[0].examples.by_id.values()
+    judged = {n for each in examples for vote in each.votes.values() for n in vote.judgement.judged}
+    if not (names := labels.named(frozenset(left_out & judged))):
+        return
+    new = [name for key, name in given.items() if key not in labels.by_key]
+    twin = (get_close_matches(names[0], new, 1, 0) or ["NEW"])[0]
+
+    def command(*flags: str) -> str:
+        return shlex.join(["askwise", "configure", *flags, *settings.stream_flags()])
+
+    raise InputError(
+        f"the labels given lack {', '.join(map(quoted, names))}, whose answers would be left out. "
+        "Nothing was changed. First either rename a label, which keeps its answers, or retire it:"
+        f"\n  {command('--rename-label', f'{names[0]}={twin}')}"
+        f"\n  {command('--retire-label', names[0])}"
+    )
 
 
 def resize(journal: Journal, width: int) -> dict[str, tuple[Any, Any]]:

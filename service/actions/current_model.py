@@ -8,7 +8,7 @@ from askwise.service.core.training import Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.recipes.by_name import allowed_modules, build_recipe
 from askwise.service.settings import Settings
-from askwise.service.storage.archive import Archive, write_archive
+from askwise.service.storage.archive import Archive
 from askwise.service.storage.without_data import WithoutData
 
 log = logging.getLogger(__name__)
@@ -24,10 +24,6 @@ def saved_model(
     if isinstance(saved, WithoutData):
         return saved.restore(build_recipe(saved.config, ()))
     return _trained(saved, settings, str(path))
-
-
-def export_model(ledger: Ledger, trained: Trained, path: Path) -> None:
-    write_archive(path, Archive.of(ledger, trained))
 
 
 def _trained(archive: Archive, settings: Settings, source: str) -> tuple[Ledger, Trained]:

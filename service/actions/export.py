@@ -11,7 +11,8 @@ from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement, tied
 from askwise.service.files.columns.names import LABEL_PREFIX, PROVENANCE_PREFIX
-from askwise.service.files.writing import output_format, write_lines, write_table
+from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.storage.output import Kind, Output
 from askwise.service.wire.write import rfc3339
 
 _PROVENANCE = {
@@ -22,9 +23,20 @@ _PROVENANCE = {
     "answered_at": str,
     "answers": str,
 }
+_INSTANCE = ("id", "text", "features", "meta")
 
 
-def export_examples(ledger: Ledger, path: Path | None, with_ties: bool = False) -> int:
+def _is_export(path: Path) -> bool:
+    """A column that the user has added makes it theirs."""
+    names, ours = written_columns(path), (LABEL_PREFIX, "provenance")
+    others = {name for name in names if not name.startswith(ours)} - {*_INSTANCE, "labels"}
+    return not others and any(f"provenance{sign}answers" in names for sign in ":.")
+
+
+LABELLED_SET = Kind("an earlier export of answers", _is_export)
+
+
+def export_examples(ledger: Ledger, output: Output | None, with_ties: bool = False) -> int:
     """Every instance with a verdict on one of the present labels. Returns how many.
 
     `with_ties` adds those that have only ties, and gives each row its tied labels.
@@ -43,17 +55,17 @@ def export_examples(ledger: Ledger, path: Path | None, with_ties: bool = False) 
             more["breaks"] = labels.rules.broken(*example.verdict)
         return _provenance(example, ledger) | more
 
-    if path is None or output_format(path) == "jsonl":
-        write_lines(path, (_nested(each, labels, provenance(each)) for each in examples))
+    if output is None or output_format(output.path) == "jsonl":
+        write_lines(output, (_nested(each, labels, provenance(each)) for each in examples))
     else:
-        columns = dict.fromkeys(("id", "text", "features", "meta"), str) | {
+        columns = dict.fromkeys(_INSTANCE, str) | {
             **{LABEL_PREFIX + name: int for name in labels.names},
             **{PROVENANCE_PREFIX + name: kind for name, kind in _PROVENANCE.items()},
             **({PROVENANCE_PREFIX + "tied": str} if with_ties else {}),
             **({PROVENANCE_PREFIX + "breaks": str} if labels.rules else {}),
         }
         write_table(
-            path, columns, (dict(_flat(each, labels, provenance(each))) for each in examples)
+            output, columns, (dict(_flat(each, labels, provenance(each))) for each in examples)
         )
     return len(examples)
 

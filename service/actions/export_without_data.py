@@ -2,7 +2,6 @@
 
 from contextlib import closing, suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from askwise.models.kernel.samples import sample
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 from askwise.service.settings import Settings, Topics
+from askwise.service.storage.output import Output
 from askwise.service.storage.without_data import WithoutData, write_without_data
 from askwise.service.transports import connect
 from askwise.service.transports.base import BrokerRefusal
@@ -23,14 +23,14 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_RECORDS = 50, 2000, 20_000
 
 
 def export_without_data(
-    ledger: Ledger, trained: Trained, path: Path, settings: Settings
+    ledger: Ledger, trained: Trained, output: Output, settings: Settings
 ) -> dict[str, Any]:
     """Returns its likeness to the full model, on unanswered instances if there are enough."""
     saved, rows = WithoutData.of(ledger, trained), _unanswered(ledger, settings)
     if answered := len(rows) < _FEWEST_ROWS:
         rows = trained.lessons.features(sample(trained.lessons, _MOST_ROWS))
     likeness = saved.likeness(trained, rows)
-    write_without_data(path, saved)
+    write_without_data(output, saved)
     return likeness | {"answered": answered}
 
 

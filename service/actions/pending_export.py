@@ -9,25 +9,33 @@ from askwise.service.core.state.label_texts import texts_at
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.options import ReadOptions
+from askwise.service.storage.output import Kind, Output
 from askwise.service.wire.read_queries import QueryFields, may_answer
 from askwise.service.wire.write import query_fields
 
 SUFFIXES = (".csv", ".xlsx", ".json")
+_QUERIES = Kind(
+    "an earlier export of queries", lambda path: read_filled(path, ReadOptions()) is not None
+)
 
 
-def export_pending(ledger: Ledger, path: Path, stream: str, annotator: str | None) -> int:
+def export_pending(
+    ledger: Ledger, path: Path, stream: str, annotator: str | None, force: bool = False
+) -> int:
     """Oldest first, and only those that `annotator` may answer. Returns how many."""
     queries = [_as_of_now(query, ledger) for query in ledger.pending.values()]
     queries = [query for query in queries if annotator is None or may_answer(query, annotator)]
     if not queries:
         return 0
-    _check_nothing_is_lost(ledger, path)
+    output = Output(path, _QUERIES, force)
+    if not force:
+        _check_nothing_is_lost(ledger, path)
     if path.suffix.lower() == ".json":
-        write_tasks(path, queries, ledger.revision, stream)
+        write_tasks(output, queries, ledger.revision, stream)
     else:
         descriptions = queries[0].get("label_descriptions", {})
         labels = {name: descriptions.get(name, "") for name in ledger.labels.current.names}
-        write_sheet(path, queries, labels, ledger.revision, annotator)
+        write_sheet(output, queries, labels, ledger.revision, annotator)
     return len(queries)
 
 
@@ -41,10 +49,7 @@ def _as_of_now(query: AcceptedQuery, ledger: Ledger) -> QueryFields:
 
 def _check_nothing_is_lost(ledger: Ledger, path: Path) -> None:
     advice = "send it with `askwise send --labelled` first, or choose another name"
-    try:
-        rows = read_filled(path, ReadOptions()) or []
-    except InputError as error:
-        raise InputError(f"{error}; so it is not overwritten") from None
+    rows = read_filled(path, ReadOptions()) or []
     for id_, round_ in (row.key for row in rows if row):
         query, past = ledger.pending.get(id_), ledger.erased.past_rounds(id_)
         is_open = query is not None and query.asked.round + past == round_

@@ -6,7 +6,6 @@ or a date. The columns that show the instance are never read back, so they may b
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -14,7 +13,7 @@ from pydantic_core import to_json
 
 from askwise.service.files.columns.names import LABEL_PREFIX
 from askwise.service.files.writing import write_table
-from askwise.service.storage.atomic import replacing
+from askwise.service.storage.output import Output
 from askwise.service.wire.read_queries import QueryFields, key_of
 
 QUERY, NONE_APPLIES, SKIP, ANNOTATOR = "askwise query", "none applies", "skip", "annotator"
@@ -24,7 +23,7 @@ _WIDTHS = {"text": 70, "features": 40, "meta": 30, "suggested": 20}
 
 
 def write_sheet(
-    path: Path,
+    output: Output,
     queries: Sequence[QueryFields],
     labels: Mapping[str, str],
     revision: int,
@@ -35,10 +34,10 @@ def write_sheet(
     used = [name for name in rows[0] if name != ANNOTATOR and any(row[name] for row in rows)]
     notes = {LABEL_PREFIX + name: description for name, description in labels.items()}
     columns = [*used, *notes, NONE_APPLIES, SKIP, ANNOTATOR]
-    if path.suffix.lower() == ".csv":
-        write_table(path, dict.fromkeys(columns, str), rows)
+    if output.path.suffix.lower() == ".csv":
+        write_table(output, dict.fromkeys(columns, str), rows)
     else:
-        _write_workbook(path, columns, rows, notes)
+        _write_workbook(output, columns, rows, notes)
 
 
 def _shown(query: QueryFields, revision: int) -> dict[str, str]:
@@ -61,7 +60,7 @@ def _fitted(value: object) -> str:
 
 
 def _write_workbook(
-    path: Path, columns: list[str], rows: list[dict[str, str]], notes: Mapping[str, str]
+    output: Output, columns: list[str], rows: list[dict[str, str]], notes: Mapping[str, str]
 ) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
@@ -89,5 +88,5 @@ def _write_workbook(
     sheet.append(header)
     for row in rows:
         sheet.append([cell(row.get(name)) for name in columns])
-    with replacing(path) as file:
+    with output.open() as file:
         book.save(file)

@@ -12,25 +12,26 @@ from askwise.service.errors import InputError
 from askwise.service.files.formats.json.values import streamed_objects
 from askwise.service.files.source import InputFile
 from askwise.service.files.table import fault
-from askwise.service.storage.atomic import replacing
+from askwise.service.storage.output import Kind, Output
 from askwise.service.wire.label_studio import LABELLING_CONFIG, key_in, task_of, verdict_of
 from askwise.service.wire.read_queries import QueryFields
 
 NUMBERED = "label-studio-"  # with a user's number, where the export has no name
+_CONFIG = Kind(
+    "askwise's labelling config", lambda path: path.read_bytes() == LABELLING_CONFIG.encode()
+)
 
 
 def config_path(path: Path) -> Path:
     return path.with_suffix(".config.xml")
 
 
-def write_tasks(path: Path, queries: Sequence[QueryFields], revision: int, stream: str) -> None:
+def write_tasks(output: Output, queries: Sequence[QueryFields], revision: int, stream: str) -> None:
     tasks = [task_of(query, stream) for query in queries]
     for task in tasks:
         task["data"]["revision"] = revision
-    with replacing(config_path(path)) as file:
-        file.write(LABELLING_CONFIG.encode())
-    with replacing(path) as file:
-        file.write(to_json(tasks, indent=1))
+    Output(config_path(output.path), _CONFIG, output.force).write(LABELLING_CONFIG.encode())
+    output.write(to_json(tasks, indent=1))
 
 
 def is_ours(record: Mapping[str, Any]) -> bool:

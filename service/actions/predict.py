@@ -14,21 +14,33 @@ from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, Rejected
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX
 from askwise.service.files.table import Table, fault
-from askwise.service.files.writing import output_format, write_lines, write_table
+from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.storage.output import Kind, Output
 from askwise.service.wire.write import prediction_rows
 
 _ROWS_AT_ONCE = 2048
 _UNSURE = PROVENANCE_PREFIX + "unsure"  # so that it is no feature when the file is read again
 
 
+def _is_predictions(path: Path) -> bool:
+    """A column that the user has added makes it theirs."""
+    names, ours = written_columns(path), ("probabilit", "provenance")
+    others = {name for name in names if not name.startswith(ours)}
+    has_probabilities = any(name.startswith(ours[0]) for name in names)
+    return has_probabilities and others - {"text", "meta", "unsure"} == {"id", "labels"}
+
+
+PREDICTIONS = Kind("an earlier output of `askwise predict`", _is_predictions)
+
+
 def predict_file(
-    table: Table, ledger: Ledger, trained: Trained, out: Path | None, top: int, keep_answers: bool
+    table: Table, ledger: Ledger, trained: Trained, out: Output | None, top: int, keep_answers: bool
 ) -> tuple[int, KeptAnswers]:
     """Returns how many rows were labelled, and how they compare with the answers."""
     names, answers, count = trained.labels.names, KeptAnswers(ledger), 0
     if keep_answers and isinstance(trained.model, DistilledModel):
         raise InputError("--keep-answers needs the answers, and a model without data has none")
-    as_lines = output_format(out) == "jsonl"
+    as_lines = out is None or output_format(out.path) == "jsonl"
 
     def rows() -> Iterator[Json]:
         nonlocal count

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic_core import from_json, to_json
 
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions
-from askwise.service.storage.atomic import replacing
+from askwise.service.storage.output import OWN_STATE, Output
 
 _NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record")
 
@@ -22,6 +23,7 @@ class Folder:
         self.log = self.path / "askwise.db"
         self._file = file
         self._notes_path = self.path / "notes.json"
+        self._rows_path = self.path / "output.hashes"
         self._notes: dict[str, Any] = {}
         try:
             if self._notes_path.exists():
@@ -55,6 +57,20 @@ class Folder:
     def remember_port(self, port: int) -> None:
         self._remember(port=port)
 
+    def remember_output(self, path: Path, labels: Sequence[str], rows: bytes) -> None:
+        outputs = self._notes.get("outputs", {}) | {path.name: _digest(path)}
+        Output(self._rows_path, OWN_STATE).write(rows)
+        self._remember(outputs=outputs, output_labels=labels)
+
+    def last_output(self) -> tuple[Sequence[str], bytes]:
+        """Its labels and rows, as `remember_output` was given them."""
+        rows = self._rows_path.read_bytes() if self._rows_path.exists() else b""
+        return self._notes.get("output_labels", ()), rows
+
+    def wrote(self, path: Path) -> bool:
+        """Whether the file is still as a sitting left it."""
+        return _digest(path) in self._notes.get("outputs", {}).values()
+
     @contextmanager
     def held(self) -> Iterator[None]:
         """Makes the folder, and keeps other sittings out. The lock ends with the process."""
@@ -73,8 +89,12 @@ class Folder:
 
     def _remember(self, **notes: object) -> None:
         self._notes |= notes
-        with replacing(self._notes_path) as file:
-            file.write(to_json(self._notes, indent=2))
+        Output(self._notes_path, OWN_STATE).write(to_json(self._notes, indent=2))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def _flags_of(reading: ReadOptions) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -11,8 +12,10 @@ from pydantic_core import to_json
 
 from askwise.service.actions.kept_answers import KeptAnswers
 from askwise.service.actions.predict import label_cells, label_columns
+from askwise.service.backlog.edits import Kept, WrittenRows, free_name, hashed
+from askwise.service.backlog.folder import Folder
 from askwise.service.backlog.register import Register
-from askwise.service.backlog.written_labels import written_labels
+from askwise.service.backlog.written_labels import label_number, written_labels
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.ledger import Ledger
@@ -20,6 +23,7 @@ from askwise.service.core.training import Trained
 from askwise.service.errors import InputError
 from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_table
 from askwise.service.files.writing import SUFFIXES, output_format, write_lines, write_table
+from askwise.service.storage.output import OWN_STATE, Kind, Output
 from askwise.service.wire.write import prediction_rows
 
 _ROWS_AT_ONCE = 2048
@@ -59,30 +63,76 @@ class _Number:
 
 
 @dataclass(frozen=True)
-class Output:
+class LabelledFile:
     file: Path
     reading: ReadOptions
     path: Path
+    folder: Folder
     top_probabilities: int
 
     def write(
         self, register: Register, ledger: Ledger, trained: Trained, progress: OnProgress
     ) -> Tally:
+        """Call `keep_edits` first."""
         tally, names, kind = Tally(), trained.labels.names, output_format(self.path)
         top = self.top_probabilities if kind == "jsonl" else len(names)
-        rows = self._labelled(register, ledger, trained, top, tally, progress)
+        output = Output(self.path, Kind("as this command wrote it", self.folder.wrote))
+        own = {} if kind == "jsonl" else self._own_columns(typed=kind == "parquet")
+        written = WrittenRows()
+
+        def rows() -> Iterator[Json]:
+            for id_, record, ours in self._labelled(
+                register, ledger, trained, top, tally, progress
+            ):
+                if kind != "jsonl":
+                    record = {name: _cell(record.get(name), own[name], kind) for name in own}
+                    ours = label_cells(ours)
+                written.add(row := _beside(record, ours), id_)
+                yield row
+
         if kind == "jsonl":
-            write_lines(self.path, (_beside(record, ours) for record, ours in rows))
-            return tally
-        own = self._own_columns(typed=kind == "parquet")
-
-        def flat(record: Json, ours: Json) -> Json:
-            cells = {name: _cell(record.get(name), own[name], kind) for name in own}
-            return _beside(cells, label_cells(ours))
-
-        columns = _beside(own, label_columns(trained, keep_answers=True))
-        write_table(self.path, columns, (flat(*each) for each in rows))
+            write_lines(output, rows())
+        else:
+            write_table(output, _beside(own, label_columns(trained, keep_answers=True)), rows())
+        self.folder.remember_output(self.path, names, written.hashes.tobytes())
         return tally
+
+    def keep_edits(self, register: Callable[[], Register], ledger: Ledger) -> Kept | None:
+        """Moves a file out of the way that was edited, or that another folder wrote."""
+        path = self.path
+        try:
+            if not path.exists() or not path.stat().st_size or self.folder.wrote(path):
+                return None
+            kept = Kept(path.rename(free_name(path, "kept", path.suffix)))
+        except OSError as error:
+            raise InputError(f"cannot move {path} out of the way: {error.strerror}") from None
+        with suppress(InputError, ValueError):  # it may be any file at all
+            corrections = self._corrections(kept, register(), ledger)
+            if corrections:
+                kept.corrections = free_name(path, "corrections", ".jsonl")
+                write_lines(Output(kept.corrections, OWN_STATE), corrections)
+            kept.corrected = len(corrections)
+        return kept
+
+    def _corrections(self, kept: Kept, register: Register, ledger: Ledger) -> list[Json]:
+        """An edited row judges all the labels that its output had."""
+        (names, rows), labels = self.folder.last_output(), ledger.labels.current
+        shown = frozenset(n for name in names if (n := label_number(name, ledger)) is not None)
+        edits: dict[int | None, Json] = {}
+        for id_, given in WrittenRows(rows).edits(kept.path):
+            numbers = {label_number(name, ledger) for name in given}
+            if id_ is None or None in numbers:
+                kept.unmatched += 1
+                continue
+            pairs = zip(labels.names, labels.numbers, strict=True)
+            edits[id_] = {name: n in numbers for name, n in pairs if n in shown | numbers}
+        corrections = []
+        for _, row, _ in self._rows() if edits else ():
+            row = register.enter(row)[0]
+            if not ledger.erased.bars(row.id) and (judged := edits.pop(hashed(row.id), None)):
+                corrections.append({"instance": row.instance, "labels": judged})
+        kept.unmatched += len(edits)
+        return corrections
 
     def _labelled(
         self,
@@ -92,7 +142,7 @@ class Output:
         top: int,
         tally: Tally,
         progress: OnProgress,
-    ) -> Iterator[tuple[Json, Json]]:
+    ) -> Iterator[tuple[str, Json, Json]]:
         answers, rows = KeptAnswers(ledger), self._rows(progress)
         orphans = {id_ for id_, each in ledger.examples.by_id.items() if each.verdict.judged}
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
@@ -103,14 +153,14 @@ class Output:
                 orphans.discard(entered[at].id)
                 merged = answers.merged(instances[at], predictions[at])
                 ours = {name: merged[name] for name in ("labels", "provenance", "probabilities")}
-                if entered[at].labels is not None:
+                if entered[at].labels is not None and not _is_overruled(entered[at].id, ledger):
                     written, _ = written_labels(entered[at], table, ledger)
                     ours |= _as_written(ours, written, len(trained.labels.names))
                 if "unsure" in merged:
                     answered = ours["provenance"]["answered"]
                     ours["unsure"] = [name for name in merged["unsure"] if name not in answered]
                 tally.sources[ours["provenance"]["source"]] += 1
-                yield record, ours
+                yield entered[at].id, record, ours
         tally.orphans = len(orphans)
 
     def _rows(self, progress: OnProgress | None = None) -> Iterator[tuple[Table, Row, Json]]:
@@ -134,8 +184,13 @@ class Output:
         }
 
 
+def _is_overruled(id_: str, ledger: Ledger) -> bool:
+    example = ledger.examples.by_id.get(id_)
+    return example is not None and any(vote.overrules for vote in example.votes.values())
+
+
 def _as_written(ours: Json, written: dict[str, bool], label_count: int) -> Json:
-    """The file's own labels stand, whatever the model or anyone else said of them."""
+    """The file's own labels stand, unless a correction has overruled them."""
     labels = [name for name in ours["labels"] if name not in written]
     labels += [name for name, applies in written.items() if applies]
     answered = list(dict.fromkeys([*written, *ours["provenance"]["answered"]]))

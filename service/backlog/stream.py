@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from askwise.service.actions.configure import reconfigure
+from askwise.service.actions.configure import keep_answers, reconfigure
 from askwise.service.backlog.folder import Folder
 from askwise.service.backlog.register import marks_topic
+from askwise.service.backlog.written_labels import label_number
 from askwise.service.core.state.budget import Share, Total, parse_limit
 from askwise.service.core.state.config import label_key
+from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX
@@ -95,15 +97,28 @@ def record_settings(
             reconfigure(journal, settings.model_copy(update=_DEFAULTS | settings.stream_changes()))
             return {}
         # The same command again must not undo what was done to the labels in other ways.
-        first = ledger.labels.revisions[1].names
-        if settings.labels in (first, tuple(given_before)):
+        given_before = given_before or ledger.labels.revisions[1].names
+        if settings.labels == tuple(given_before):
             flags = set(flags) - {"labels"}
         elif "labels" in flags:
-            named = set(map(label_key, (*settings.labels, *(given_before or first))))
-            added = [name for name in ledger.config.labels if label_key(name) not in named]
-            settings = settings.model_copy(update={"labels": (*settings.labels, *added)})
+            labels = _next_labels(ledger, settings.labels, given_before)
+            settings = settings.model_copy(update={"labels": labels})
+        if "labels" in flags:
+            keep_answers(transport, settings, ledger)
         changes = reconfigure(journal, settings, flags)
     if shares := [limit for limit in ledger.account.limits if isinstance(limit, Share)]:
         cause = f"`askwise configure` has set a budget of {shares[0]}"
         raise InputError(f"{cause}; give --budget here, where a share is of the file's rows")
     return changes
+
+
+def _next_labels(ledger: Ledger, given: Sequence[str], before: Sequence[str]) -> tuple[str, ...]:
+    """A renamed label keeps its new name, and one that was added in another way stays."""
+    labels, numbers = ledger.labels.current, [label_number(name, ledger) for name in given]
+    present = dict(zip(labels.numbers, labels.names, strict=True))
+    names = [
+        name if label_key(name) in labels.by_key or number is None else present.get(number, name)
+        for name, number in zip(given, numbers, strict=True)
+    ]
+    named = {*numbers, *(label_number(name, ledger) for name in before)}
+    return tuple(dict.fromkeys([*names, *(present[n] for n in present if n not in named)]))

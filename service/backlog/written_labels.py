@@ -19,7 +19,7 @@ def written_labels(row: Row, table: Table, ledger: Ledger) -> tuple[dict[str, bo
         said |= dict.fromkeys(written, True)
     judged = {}
     for name, applies in said.items():
-        number = _number(name, ledger)
+        number = label_number(name, ledger)
         if number is None:
             hint = did_you_mean(name, labels.names)
             cause = f"the label {quoted(name)} is not in --labels{hint}"
@@ -37,7 +37,7 @@ def written_labels(row: Row, table: Table, ledger: Ledger) -> tuple[dict[str, bo
     return judged, judged == recorded
 
 
-def _number(name: str, ledger: Ledger) -> int | None:
+def label_number(name: str, ledger: Ledger) -> int | None:
     """The file may still use a name that the stream has changed or retired."""
     found = (ledger.labels.number(name, revision) for revision in reversed(ledger.labels.revisions))
     return next((number for number in found if number is not None), None)

@@ -1,4 +1,4 @@
-"""Writing rows as JSON Lines, CSV or Parquet. A file appears whole or not at all."""
+"""Writing rows as JSON Lines, CSV or Parquet."""
 
 import csv
 import io
@@ -9,15 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from askwise.service.errors import InputError
-from askwise.service.storage.atomic import replacing
+from askwise.service.storage.output import Output
 
 SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 NEEDS_PYARROW = "Parquet needs pyarrow: install askwise with its `parquet` extra"
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # full-width too
 _ROWS_A_GROUP = 4096
+_LONGEST_HEADER = 1 << 24
 
 Rows = Iterable[Mapping[str, Any]]
 Columns = Mapping[str, type]  # str, int or float; any cell may be None
@@ -32,16 +33,28 @@ def output_format(path: Path | None) -> str:
     return SUFFIXES[path.suffix.lower()]
 
 
-def write_lines(path: Path | None, rows: Rows) -> None:
-    with _opened(path) as file:
+def write_lines(output: Output | None, rows: Rows) -> None:
+    with _opened(output) as file:
         for row in rows:
             file.write(to_json(row) + b"\n")
 
 
-def write_table(path: Path, columns: Columns, rows: Rows) -> None:
-    write = _write_csv if output_format(path) == "csv" else _write_parquet
-    with _opened(path) as file:
+def write_table(output: Output, columns: Columns, rows: Rows) -> None:
+    write = _write_csv if output_format(output.path) == "csv" else _write_parquet
+    with output.open() as file:
         write(file, columns, rows)
+
+
+def written_columns(path: Path) -> list[str]:
+    """Of a file that `write_lines` or `write_table` may have written. Nested names have a dot."""
+    if output_format(path) == "parquet":
+        return list(_pyarrow().parquet.read_schema(path).names)
+    with path.open(encoding="utf-8-sig") as file:
+        line = file.readline(_LONGEST_HEADER)
+    if output_format(path) == "csv":
+        return next(csv.reader([line]))
+    row = dict(from_json(line))
+    return [*row, *(f"provenance.{name}" for name in row.get("provenance", ()))]
 
 
 def guarded(text: str) -> str:
@@ -55,12 +68,12 @@ def unguarded(cell: str) -> str:
 
 
 @contextmanager
-def _opened(path: Path | None) -> Iterator[IO[bytes]]:
-    if path is None:
+def _opened(output: Output | None) -> Iterator[IO[bytes]]:
+    if output is None:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     else:
-        with replacing(path) as file:
+        with output.open() as file:
             yield file
 
 
@@ -76,16 +89,19 @@ def _write_csv(file: IO[bytes], columns: Columns, rows: Rows) -> None:
     text.detach()
 
 
-def _write_parquet(file: IO[bytes], columns: Columns, rows: Rows) -> None:
+def _pyarrow() -> Any:
     try:
-        import pyarrow as pa
-        from pyarrow.parquet import ParquetWriter
+        import pyarrow.parquet
     except ImportError:
         raise InputError(NEEDS_PYARROW) from None
+    return pyarrow
 
+
+def _write_parquet(file: IO[bytes], columns: Columns, rows: Rows) -> None:
+    pa = _pyarrow()
     types = {str: pa.string(), int: pa.int64(), float: pa.float64()}
     schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])
     remaining = iter(rows)
-    with ParquetWriter(file, schema) as writer:
+    with pa.parquet.ParquetWriter(file, schema) as writer:
         while group := list(islice(remaining, _ROWS_A_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))

@@ -31,8 +31,9 @@ from askwise.service.learner.local_stream import LocalStream
 from askwise.service.learner.opening import new_archive, saved_archive
 from askwise.service.learner.read_x import RowReader, as_ids, id_list
 from askwise.service.learner.read_y import as_answers
-from askwise.service.storage.archive import write_archive
-from askwise.service.storage.without_data import WithoutData, write_without_data
+from askwise.service.storage.archive import SAVED_LEARNER, write_archive
+from askwise.service.storage.output import Output
+from askwise.service.storage.without_data import WITHOUT_DATA, WithoutData, write_without_data
 from askwise.service.wire.write import suspect_rows
 
 
@@ -310,18 +311,24 @@ class ActiveLearner:
         found, numbered = rule_breaks(self._ledger), self._stream.integer_ids
         return {int(k) if numbered and k.isdecimal() else k: rules for k, rules in found.items()}
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write everything, the labelled instances too, to one file without pickle."""
-        write_archive(Path(path), self._stream.archive())
+    def save(self, path: str | PathLike[str], *, force: bool = False) -> None:
+        """Write everything, the labelled instances too, to one file without pickle.
 
-    def save_without_data(self, path: str | PathLike[str], X: Any = None) -> dict[str, Any] | None:
+        It replaces an earlier saved learner at `path`, and any other file only with `force`.
+        """
+        write_archive(Output(Path(path), SAVED_LEARNER, force), self._stream.archive())
+
+    def save_without_data(
+        self, path: str | PathLike[str], X: Any = None, *, force: bool = False
+    ) -> dict[str, Any] | None:
         """Write a model that holds no instance, for `Predictor`. It cannot be taught further.
 
         Given some rows `X`, it returns how near that model comes to this one on them.
+        It replaces an earlier model without data at `path`, and any other file only with `force`.
         """
         saved = WithoutData.of(self._ledger, self._trained, self._reader.columns)
         rows = None if X is None else self._reader.features(X, self._ledger)
-        write_without_data(Path(path), saved)
+        write_without_data(Output(Path(path), WITHOUT_DATA, force), saved)
         return saved.likeness(self._trained, rows) if rows else None
 
     @classmethod

@@ -217,6 +217,10 @@ class Settings(BaseSettings):
         filters = self.only_where or self.skip_where
         return bool(self.schema_registry or self.decoder or self.id_from or filters)
 
+    def stream_flags(self) -> list[str]:
+        """What names this stream in a command that is suggested to the user."""
+        return [*["--name", self.name] * (self.name != "askwise"), "--broker", self.broker]
+
     def stream_changes(self) -> dict[str, Any]:
         """The parts of the stream's configuration that the user set, as against defaults."""
         return {name: getattr(self, name) for name in sorted(self.stream_config.model_fields_set)}

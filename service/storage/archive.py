@@ -30,11 +30,12 @@ from askwise.service.storage.archive_columns import (
     split_entries,
     split_instances,
 )
-from askwise.service.storage.atomic import replacing
+from askwise.service.storage.output import Kind, Output
 
 FORMAT_VERSION = 4  # raise it whenever the journal's is raised
 # Raise this when the same entries no longer train the same model, as when hashing changes.
 MODEL_LAYOUT = 1
+_HEADER = "askwise.json"
 _MANY_OBJECTS = 100_000
 
 _Read = TypeVar("_Read")
@@ -91,8 +92,15 @@ class Archive:
         return training_job(None, recipe, self.ledger)()
 
 
-def write_archive(path: Path, archive: Archive) -> None:
-    """The file appears whole or not at all."""
+def header_of(path: Path) -> Json:
+    with zipfile.ZipFile(path) as file:
+        return dict(from_json(file.read(_HEADER)))
+
+
+SAVED_LEARNER = Kind("a model with its data", lambda path: "entries" in header_of(path))
+
+
+def write_archive(output: Output, archive: Archive) -> None:
     ledger, instances = archive.ledger, list(archive.candidates)
     entries = split_entries(ledger.accepted, instances)
     described, vectors = split_instances(instances)
@@ -110,12 +118,12 @@ def write_archive(path: Path, archive: Archive) -> None:
     }
     model = {f"model/{name}": array for name, array in (archive.model_state or {}).items()}
     embedded = {f"embedding/{name}": array for name, array in archive.embeddings.items()}
-    write_zip(path, header, {**vectors, **model, **embedded})
+    write_zip(output, header, {**vectors, **model, **embedded})
 
 
-def write_zip(path: Path, header: Json, arrays: Arrays) -> None:
-    with replacing(path) as raw, zipfile.ZipFile(raw, "w") as file:
-        file.writestr("askwise.json", to_json(header), zipfile.ZIP_DEFLATED, 1)
+def write_zip(output: Output, header: Json, arrays: Arrays) -> None:
+    with output.open() as raw, zipfile.ZipFile(raw, "w") as file:
+        file.writestr(_HEADER, to_json(header), zipfile.ZIP_DEFLATED, 1)
         for name, array in arrays.items():
             with file.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
@@ -128,7 +136,7 @@ def read_archive(path: Path) -> Archive:
 def read_zip(path: Path, unpack: Callable[[Json, Arrays], _Read]) -> _Read:
     try:
         with _no_collection(), zipfile.ZipFile(path) as file:
-            header = from_json(file.read("askwise.json"))
+            header = from_json(file.read(_HEADER))
             if header["format"] > FORMAT_VERSION:
                 raise FutureFormat(f"{path} has format {header['format']}: upgrade askwise")
             arrays = {

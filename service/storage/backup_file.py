@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -13,12 +14,12 @@ from pydantic import BaseModel, NonNegativeInt
 from askwise.service.core.state.entries import FutureFormat
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
-from askwise.service.storage.atomic import replacing
 from askwise.service.storage.dump import dump_text, fold_dump
+from askwise.service.storage.output import BACKUP_MANIFEST, Kind, Output
 from askwise.service.transports.base import Record
 
 FORMAT_VERSION = 1
-_MANIFEST, _JOURNAL = "backup.json", "journal.txt"
+_JOURNAL = "journal.txt"
 
 Role: TypeAlias = Literal["instances", "labels", "dead_letters"]
 
@@ -65,21 +66,30 @@ class BackupWriter:
 
     def finish(self, manifest: Manifest, ledger: Ledger) -> None:
         self._file.writestr(_JOURNAL, dump_text(ledger.accepted, ledger.offset, ledger.time))
-        self._file.writestr(_MANIFEST, manifest.model_dump_json())
+        self._file.writestr(BACKUP_MANIFEST, manifest.model_dump_json())
 
 
 @contextmanager
-def writing_backup(path: Path) -> Iterator[BackupWriter]:
-    """The file appears whole or not at all."""
+def writing_backup(output: Output) -> Iterator[BackupWriter]:
     with (
-        replacing(path) as raw,
+        output.open() as raw,
         zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
     ):
         yield BackupWriter(file)
 
 
-def is_backup(path: Path) -> bool:
-    return zipfile.is_zipfile(path) and zipfile.Path(path, _MANIFEST).exists()
+def backup_of(ledger: Ledger) -> Kind:
+    """A stream is known by the time of its first entry, which compacting and restoring keep.
+
+    So a stream that was lost and started afresh does not replace the backup that could mend it.
+    """
+
+    def matches(path: Path) -> bool:
+        with zipfile.ZipFile(path) as file, file.open(_JOURNAL) as dump:
+            _, first = islice(dump, 2)
+        return int(first.split()[1]) == ledger.accepted[0].time
+
+    return Kind("an earlier backup of this stream", matches)
 
 
 class Backup:
@@ -88,7 +98,7 @@ class Backup:
     def __init__(self, path: Path) -> None:
         self.path, self.ledger = path, Ledger()
         with self._opened() as file:
-            manifest = json.loads(file.read(_MANIFEST))
+            manifest = json.loads(file.read(BACKUP_MANIFEST))
             if manifest["format"] > FORMAT_VERSION:
                 raise FutureFormat(f"{path} has format {manifest['format']}: upgrade askwise")
             self.manifest = Manifest.model_validate(manifest)

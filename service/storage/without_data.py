@@ -22,11 +22,13 @@ from askwise.service.storage.archive import (
     FORMAT_VERSION,
     MODEL_LAYOUT,
     Archive,
+    header_of,
     read_zip,
     unpack_archive,
     write_zip,
 )
 from askwise.service.storage.archive_columns import Arrays
+from askwise.service.storage.output import Kind, Output
 
 # All that predicting needs. The rest, such as annotators' names, stays with the stream.
 _SETTINGS = {
@@ -81,7 +83,10 @@ class WithoutData:
         }
 
 
-def write_without_data(path: Path, saved: WithoutData) -> None:
+WITHOUT_DATA = Kind("a model without data", lambda path: "without_data" in header_of(path))
+
+
+def write_without_data(output: Output, saved: WithoutData) -> None:
     header = {
         "format": FORMAT_VERSION,
         "without_data": True,
@@ -92,7 +97,7 @@ def write_without_data(path: Path, saved: WithoutData) -> None:
         "columns": saved.columns,
         "cuts": None if saved.cuts is None else saved.cuts.tolist(),
     }
-    write_zip(path, header, dict(_arrays("model", replace(saved.model, meaning=None))))
+    write_zip(output, header, dict(_arrays("model", replace(saved.model, meaning=None))))
 
 
 def read_model(path: Path) -> Archive | WithoutData:

@@ -14,6 +14,7 @@ from askwise.service.errors import AskwiseError
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal, holds
+from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.transports.base import Transport
 from askwise.service.worker.trainer import Trainer
 
@@ -94,7 +95,7 @@ class Snapshots:
     def _write(self, archive: Archive) -> None:
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_archive(self.path, archive)
+            write_archive(Output(self.path, OWN_STATE), archive)
         except (AskwiseError, OSError) as error:
             log.warning("no snapshot was made, so a restart will take longer: %s", error)
         else:

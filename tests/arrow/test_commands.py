@@ -10,6 +10,7 @@ from askwise.service.actions.export_without_data import export_without_data
 from askwise.service.errors import InputError
 from askwise.service.oracles.web.finding.search import Search
 from askwise.service.oracles.web.finding.words import Words
+from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.wire.read_instances import InstanceReader
 from askwise.service.wire.rewrite import in_pieces
 from support.arrow import as_json_predictions, ipc, read
@@ -213,7 +214,9 @@ def test_an_export_without_data_is_measured_on_arrow_rows(stream, tmp_path):
     stream.send(ipc(rows(30, 100)))
     stream.drain(worker)
     path = tmp_path / "model.askwise"
-    likeness = export_without_data(worker.ledger, worker.trained, path, stream.settings())
+    likeness = export_without_data(
+        worker.ledger, worker.trained, Output(path, OWN_STATE), stream.settings()
+    )
     assert not likeness["answered"]
 
 

@@ -1,7 +1,13 @@
 """A later sitting's `--labels`, after a label was added in another way."""
 
+import shlex
 from contextlib import closing
 
+import pytest
+from typer.testing import CliRunner
+
+from askwise.cli.main import app
+from askwise.service.errors import InputError
 from askwise.service.oracles.web.finding.forms import LabelForm
 from askwise.service.oracles.web.finding.new_labels import add_label
 from askwise.service.settings import Topics, load_settings
@@ -31,3 +37,38 @@ def test_only_a_label_that_the_command_gave_is_retired_by_leaving_it_out():
     assert beyond_the_first(",x") == {"warranty", "x", "theft"}
     assert beyond_the_first(",y") == {"warranty", "y", "theft"}
     assert ledger("t.csv").config.label_descriptions == {"warranty": "Rare", "theft": "Rare"}
+
+
+def sit(labels):
+    return label("t.csv", "--labels", labels, "--budget", 8, "--oracle", "support.backlog:nothing")
+
+
+def run(command):
+    result = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
+    assert result.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "command", ["label t.csv", "configure --broker t.csv.labelling/askwise.db"]
+)
+def test_a_list_that_would_leave_answers_out_stops_and_names_the_way(command):
+    write_csv("t.csv", ["text"], zip(texts(10)))
+    sit("biling,bug")
+    with pytest.raises(InputError, match="lack 'biling'") as stopped:
+        run(f"askwise {command} --labels billing,bug")
+    assert ledger("t.csv").config.labels == ("biling", "bug")
+    _, rename, retire = str(stopped.value).splitlines()
+    assert "--rename-label biling=billing" in rename and "--retire-label biling" in retire
+    run(rename)
+    for labels in ("biling,bug", "billing,bug", "biling,bug"):
+        assert "8 answered" in sit(labels)
+        assert ledger("t.csv").config.labels == ("billing", "bug")
+
+
+def test_the_old_list_brings_a_retired_label_back_with_its_answers():
+    write_csv("t.csv", ["text"], zip(texts(10)))
+    sit("biling,bug")
+    run("askwise configure --retire-label biling --broker t.csv.labelling/askwise.db")
+    assert "8 partly answered" in sit("billing,bug")
+    assert "8 answered" in sit("biling,bug")
+    assert ledger("t.csv").config.labels == ("biling", "bug")

@@ -178,5 +178,5 @@ def test_a_damaged_or_later_file_changes_nothing(file, stream):
 
 
 def test_a_backup_overwrites_only_a_backup(old):
-    with pytest.raises(InputError, match="is not a backup"):
+    with pytest.raises(InputError, match="holds a stream"):
         askwise(old, "backup", old.settings().broker)

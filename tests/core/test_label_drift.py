@@ -17,6 +17,7 @@ from askwise.service.core.state.versions import as_recorded
 from askwise.service.recipes.revising import revised
 from askwise.service.storage import archive_columns
 from askwise.service.storage.archive import Archive, read_archive, write_archive
+from askwise.service.storage.output import OWN_STATE, Output
 from support.journal import Folding, answered, asked, configured
 from support.tasks import micro_f1, numbers_task
 
@@ -148,7 +149,7 @@ def test_a_faulty_annotator_is_named_and_retracting_undoes_the_change():
 def test_rule_14_erasing_finds_the_same_change_after_a_restart(tmp_path, monkeypatch):
     monkeypatch.setattr(archive_columns, "WATCHED_QUERIES", 10)
     ledger = Answering().answer(200).answer(100, "b").ledger
-    write_archive(tmp_path / "saved", Archive(ledger))
+    write_archive(Output(tmp_path / "saved", OWN_STATE), Archive(ledger))
     loaded = read_archive(tmp_path / "saved").ledger
     erased = Erased(tuple(map(id_digest, list(ledger.queries)[20:52])))
     [before] = ledger.forgetting.label_changes

@@ -23,6 +23,10 @@ def by_keyword(query):
     return truth(query["instance"]["text"])
 
 
+def nothing(query):
+    return []
+
+
 def broken(query):
     raise ConnectionError("no route")
 

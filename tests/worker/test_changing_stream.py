@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from askwise.cli.main import app
 from askwise.models import Features
 from askwise.service.actions.export import export_examples
+from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker import snapshots as snapshots_module
 from askwise.service.worker.monitoring.gauges import Gauges
 from askwise.service.worker.monitoring.metrics import Metrics
@@ -53,7 +54,7 @@ def test_a_change_shows_everywhere_and_the_export_keeps_old_answers(stream, capl
     assert drift["forgotten"] == change["after_answer"] == 120
     assert change["error_before"] < 0.3 < 0.6 < change["error_after"]
     assert len(worker.trained.lessons) == 120
-    assert export_examples(worker.ledger, tmp_path / "all.jsonl") == 240
+    assert export_examples(worker.ledger, Output(tmp_path / "all.jsonl", OWN_STATE)) == 240
 
 
 def test_a_change_in_one_label_is_named_everywhere(stream, caplog, tmp_path):
@@ -72,7 +73,7 @@ def test_a_change_in_one_label_is_named_everywhere(stream, caplog, tmp_path):
     lessons = worker.trained.lessons
     unjudged = np.isnan(lessons.targets(lessons.current())).sum(axis=0)
     assert unjudged.sum() == unjudged[0] == change["after_answer"] == pytest.approx(120, abs=16)
-    assert export_examples(worker.ledger, tmp_path / "all.jsonl") == 240
+    assert export_examples(worker.ledger, Output(tmp_path / "all.jsonl", OWN_STATE)) == 240
 
 
 @pytest.mark.slow

@@ -5,10 +5,11 @@ import pytest
 
 from askwise.service import ActiveLearner
 from askwise.service.actions.configure import reconfigure
-from askwise.service.actions.current_model import export_model, stream_model
+from askwise.service.actions.current_model import stream_model
 from askwise.service.errors import AskwiseError
-from askwise.service.storage.archive import read_archive
+from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal, read_ledger
+from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker.monitoring.metrics import Metrics
 from support import fussy
 from support.fussy import POISON, poisoned
@@ -61,9 +62,8 @@ def test_a_start_sets_aside_what_no_worker_has_yet(stream, tmp_path):
         first.answers.step()
     first.close()
     settings = stream.settings(model="support.fussy:ChokesOnPoison")
-    export_model(
-        *stream_model(read_ledger(stream.transport, stream.topics), settings), tmp_path / "m"
-    )
+    archive = Archive.of(*stream_model(read_ledger(stream.transport, stream.topics), settings))
+    write_archive(Output(tmp_path / "m", OWN_STATE), archive)
     assert read_archive(tmp_path / "m").ledger.examples.set_aside() == {"bad": CAUSE}
 
     second, _ = start(stream, "ChokesOnPoison")

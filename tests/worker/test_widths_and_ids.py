@@ -14,6 +14,7 @@ from askwise.service.core.state.versions import as_recorded
 from askwise.service.errors import InputError
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal
+from askwise.service.storage.output import OWN_STATE, Output
 from support.stream import rows, truth
 
 SMOKE = {"id": "smoke", "features": [1, 2]}
@@ -72,7 +73,7 @@ def test_a_new_width_is_the_way_out_of_a_smoke_test(stream, tmp_path, model):
     assert all(row["probabilities"] for row in stream.predictions())
     assert len(worker.ledger.pending) == 5
 
-    write_archive(tmp_path / "saved", Archive.of(worker.ledger, worker.trained))
+    write_archive(Output(tmp_path / "saved", OWN_STATE), Archive.of(worker.ledger, worker.trained))
     saved = read_archive(tmp_path / "saved").restore(worker.trained.recipe)
     features = worker.trained.lessons.features(worker.trained.lessons.current())
     assert (len(features), saved.version) == (39, worker.trained.version)
