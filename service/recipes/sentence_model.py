@@ -78,7 +78,7 @@ class SentenceModel:
         )
         try:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-            tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
             pooling = _settings(find("1_Pooling/config.json"))
             self._method = first = _Method.of_edition_1(pooling)
             if edition > 1:
@@ -86,8 +86,8 @@ class SentenceModel:
                 self._method = _Method.declared(pooling, usage)
         except Exception as error:  # these libraries raise plain Exceptions
             raise InputError(f"embedding {name!r} cannot be loaded: {error}") from None
-        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MOST_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MOST_TOKENS)
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._unpooled = 0
         if not self._method.pools_prompt and self._method.pooling != "cls":

@@ -68,7 +68,7 @@ def _built_in() -> TokenTable:
     if files.digest() != _BUILT_IN_DIGEST:
         raise InputError(f"the word vectors in {folder} are not askwise's: install askwise again")
     [table] = load_file(files.tensors).values()
-    tokenizer = Tokenizer.from_file(files.tokenizer).compile()
+    tokenizer = Tokenizer.from_file(str(files.tokenizer))
     vectors = table.astype(np.float32)
     return TokenTable(vectors, lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
 
@@ -105,9 +105,9 @@ def _model2vec(files: _Files) -> TokenTable:
     if not np.isfinite(vectors).all():
         raise ValueError("its vectors hold NaN or infinity")
 
-    tokenizer = Tokenizer.from_file(files.tokenizer)
-    tokenizer.padding = tokenizer.truncation = None
-    compiled = tokenizer.compile()
+    tokenizer = Tokenizer.from_file(str(files.tokenizer))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
     model = json.loads(files.tokenizer.read_bytes())["model"]
     vocabulary = model["vocab"]
     if len(vocabulary) > len(vectors):
@@ -117,7 +117,7 @@ def _model2vec(files: _Files) -> TokenTable:
     unknown = model.get("unk_id") if unigram else vocabulary.get(model.get("unk_token"))
 
     def tokens(word: str) -> list[int]:
-        ids = compiled.encode(word, add_special_tokens=False).ids
+        ids = tokenizer.encode(word, add_special_tokens=False).ids
         return [id_ for id_ in ids if id_ != unknown and id_ < len(vectors)]
 
     return TokenTable(vectors, tokens)

@@ -34,9 +34,9 @@ def token_states(folder, text):
     import onnxruntime
     import tokenizers
 
-    tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
-    tokenizer.padding = None
-    ids = np.array([tokenizer.compile().encode(text).ids], dtype=np.int64)
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_padding()
+    ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
     feed = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
     return onnxruntime.InferenceSession(folder / "model.onnx").run(None, feed)[0][0]
 
