@@ -1,13 +1,14 @@
 """askwise backup and askwise restore"""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from askwise.cli import options
-from askwise.cli.compact import ids_unknown_warning
+from askwise.cli.compact import ids_unknown_warning, unreadable_records
 from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 
@@ -39,6 +40,10 @@ def backup(
     )
     if done.waiting.answers:
         print(f"That includes {counted(done.waiting.answers, 'answer')} that no worker has read.")
+    for each in unreadable_records(done.unreadable):
+        print(f"Left out {each}.")
+    if done.oversized:
+        print(f"Left out {counted(done.oversized, 'record')} too large to be read.")
     if done.ids_unknown:
         print(ids_unknown_warning(Topics.of(settings).instances))
 
@@ -50,7 +55,7 @@ def restore(
     config: options.Config = None,
 ) -> None:
     """Make a stream from a backup, on any broker. The stream must be empty or new."""
-    from askwise.service.actions.restore import restore_stream
+    from askwise.service.actions.restore import folder_for, restore_stream
     from askwise.service.settings import load_settings
     from askwise.service.storage.backup_file import Backup
     from askwise.service.transports import connect
@@ -59,6 +64,9 @@ def restore(
     settings = load_settings(config, name=name, broker=broker)
     with progress_bar("Restoring"):
         saved = Backup(file)
+        if folder := folder_for(settings, saved):
+            with suppress(OSError):  # then the log cannot be opened, which says why
+                folder.mkdir(exist_ok=True)
         with connect(settings) as transport:
             too_large = restore_stream(transport, settings, saved)
     print(
@@ -69,6 +77,14 @@ def restore(
         print(f"Left out {counted(too_large, 'record')} over the size limit of the new topics.")
     print("If you erased instances after that time, they are back: erase them again.")
     flags = ["--config", str(config)] if config else []
+    if folder:
+        print(f"Carry on with `askwise label FILE {shlex.join([*flags, '--state', str(folder)])}`.")
+        return
+    if saved.is_of_folder:
+        print(
+            "Left out the labelling folder's notes, so `askwise label` cannot go on here. "
+            "For that, restore with --broker FILE.labelling/askwise.db."
+        )
     flags += ["--name", settings.name, "--broker", settings.broker]
     print(f"Carry on with `askwise serve {shlex.join(flags)}`.")
 

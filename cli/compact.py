@@ -1,6 +1,6 @@
 """askwise compact"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from askwise.cli import options
@@ -53,11 +53,19 @@ def _intentions(plan: "Plan", topics: "Topics", can_rewrite: bool) -> Iterator[s
     )
     if can_rewrite:
         for topic, count in plan.copies.items():
-            yield f"  take the erased instances out of {counted(count, 'record')} of {topic}"
+            if readable := count - plan.unreadable.get(topic, 0):
+                yield f"  take the erased instances out of {counted(readable, 'record')} of {topic}"
+        yield from (f"  empty {each}" for each in unreadable_records(plan.unreadable))
         yield "  rebuild the log's file, so that it keeps no deleted byte"
-    yield "  delete this machine's snapshot of the stream"
+    yield "  delete this machine's snapshots of the stream"
     if plan.ids_unknown:
         yield ids_unknown_warning(topics.instances)
+
+
+def unreadable_records(counts: Mapping[str, int]) -> Iterator[str]:
+    for topic, count in counts.items():
+        cause = "that cannot be read, and may hold other instances as well as erased ones"
+        yield f"{counted(count, 'record')} of {topic} {cause}"
 
 
 def ids_unknown_warning(topic: str) -> str:

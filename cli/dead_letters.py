@@ -31,7 +31,7 @@ def dead_letters(
     """
     from askwise.service.actions import dead_letters as store
     from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.journal import read_ledger, require_stream
+    from askwise.service.storage.journal import read_ledger
     from askwise.service.transports import connect
 
     if unknown := set(reason or ()) - set(REASONS):
@@ -39,19 +39,18 @@ def dead_letters(
     if resend and not (number or id_ or reason or every):
         raise InputError("--resend needs to know which: give --number, --id, --reason or --all")
     settings = load_settings(config, name=name, broker=broker)
-    topics = Topics.of(settings)
     with connect(settings, create=False) as transport:
-        require_stream(transport, topics)
+        ledger = read_ledger(transport, Topics.of(settings))
         letters = (
             letter
-            for letter in store.read_letters(transport, topics)
+            for letter in store.standing_letters(transport, settings, ledger)
             if (not number or letter.number in number)
             and (not id_ or letter.message.id in id_)
             and (not reason or letter.message.reason in reason)
         )
         if resend:
             chosen = list(letters)
-            refusals = store.resend_fit(transport, settings, read_ledger(transport, topics), chosen)
+            refusals = store.resend_fit(transport, settings, ledger, chosen)
             for refused, cause in refusals.items():
                 print(f"Not sending {refused}: {cause}.")
             print(f"Sent {len(chosen) - len(refusals):,} of {len(chosen):,} again.")

@@ -33,7 +33,7 @@ def erase(
     config: options.Config = None,
 ) -> None:
     """Make a stream forget instances, with their queries and answers. This cannot be undone."""
-    from askwise.service.actions.erase import erase_ids, ids_with_meta, readmit_ids
+    from askwise.service.actions.erase import erase_ids, ids_with_meta, readmit_ids, with_wordings
     from askwise.service.core.instance import read_id
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import Journal, require_stream
@@ -53,10 +53,10 @@ def erase(
         with progress_bar("Reading the stream") as update:
             journal.catch_up(update)
             found = ids_with_meta(transport, settings, journal.ledger, wanted) if wanted else []
+            every = with_wordings(transport, settings, journal.ledger, [*named, *found])
         if wanted and not found:
             cause = "no instance in the journal or the topics has that in its `meta`"
             raise InputError(f"{cause}, so nothing was changed")
-        every = list(dict.fromkeys([*named, *found]))
         new = [id_ for id_ in every if not journal.ledger.erased.bars(id_)]
         if already := len(every) - len(new):
             echo(f"Erased already: {counted(already, 'id')}.")

@@ -51,6 +51,8 @@ def pytest_configure(config):
     else:
         config.stash[BROKER] = SharedBroker(tempfile.mkdtemp(prefix="askwise-test-kafka-"))
         config.add_cleanup(config.stash[BROKER].remove)
+    # Workers on Kafka list their snapshots' folders there.
+    os.environ["XDG_STATE_HOME"] = str(config.stash[BROKER].folder)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -14,7 +14,9 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.storage.backup_file import Manifest, Reading, backup_of, writing_backup
 from askwise.service.storage.journal import OnProgress, read_ledger, require_stream
 from askwise.service.storage.output import Output
+from askwise.service.transports import labelling_folder
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
+from askwise.service.transports.limits import Oversized
 from askwise.service.transports.pinned import is_another_topic
 from askwise.service.transports.scanning import scan
 from askwise.service.wire.checkpoint import Checkpoint, backlog_start, first_offsets
@@ -26,6 +28,8 @@ class BackedUp(NamedTuple):
     waiting: Waiting
     instance_records: int
     ids_unknown: bool  # so the file may hold erased instances
+    unreadable: dict[str, int]  # for each topic, the records left out as they may hold erased ones
+    oversized: int  # records left out, as they expand too far to be read
 
 
 def back_up(
@@ -55,21 +59,31 @@ def back_up(
     since = first_offsets(ledger, topic_id)
     if not backlog:
         since = {p: max(at.offset, since.get(p, 0)) for p, at in readings.items()}
-    rewriter = Rewriter(settings, ledger.erased.bars)
+    rewriter, oversized = Rewriter(settings, ledger.erased.bars), []
 
     def kept(records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
+            if isinstance(record.value, Oversized):
+                oversized.append(record.offset)
+                continue
             clean = rewriter.without_erased(record) if ledger.erased else record
             if clean is record or clean.value is not None:
                 yield clean
 
     with writing_backup(Output(path, backup_of(ledger), force)) as file:
+        if folder := labelling_folder(transport, settings):
+            # Marks come first, since a row that has one is never sent again. Without the backlog
+            # they are left out, so that the next sitting takes it from the file once more.
+            with closing(scan(transport, topics.rows)) as records:
+                file.add_records("rows", records if backlog else ())
+            file.add_files_of(folder)
         with closing(scan(transport, topics.instances, since)) as records:
             count = file.add_records("instances", map(rewriter.with_ids, kept(records)))
         file.add_records("labels", kept(answers.unusable))
         with closing(scan(transport, topics.dead_letters)) as records:
             file.add_records("dead_letters", kept(records))
         manifest = Manifest(
+            format=2 if folder else 1,
             id=uuid4().hex,
             stream=topics.stream,
             time=round(1000 * time.time()),
@@ -78,7 +92,8 @@ def back_up(
             numbered=_numbered(transport, topics, ledger, rewriter),
         )
         file.finish(manifest, ledger)
-    return BackedUp(ledger, waiting, count, ids_are_unknown(rewriter, ledger, topics))
+    ids_unknown = ids_are_unknown(rewriter, ledger, topics)
+    return BackedUp(ledger, waiting, count, ids_unknown, rewriter.unreadable, len(oversized))
 
 
 def _reading(partition: int, committed: Position | None, topic_id: str, ledger: Ledger) -> Reading:

@@ -25,7 +25,8 @@ class Plan(NamedTuple):
     records: int  # that the journal holds
     entries: int  # that will be left
     erased: int  # ids
-    copies: dict[str, int]  # for each other topic that has any, the records that name one
+    copies: dict[str, int]  # for each other topic that has any, the records that may hold one
+    unreadable: dict[str, int]  # of those, the ones that go whole, as they cannot be read
     ids_unknown: bool  # no instance has an id where the settings look for it
 
 
@@ -42,6 +43,7 @@ def plan_compaction(
         entries=len(ledger.accepted),
         erased=len(ledger.erased),
         copies={topic: count for topic, count in counts.items() if count},
+        unreadable=rewriter.unreadable,
         ids_unknown=ids_are_unknown(rewriter, ledger, topics),
     )
 

@@ -1,6 +1,7 @@
 """Reading a stream's dead letters, and sending them again."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,9 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Outgoing, Record, Transport
 from askwise.service.transports.scanning import publish_in_batches, scan
 from askwise.service.wire.arrow.framing import is_summary
+from askwise.service.wire.rewrite import Rewriter
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,34 @@ class Letter:
     message: DeadLetter
 
 
-def read_letters(transport: Transport, topics: Topics) -> Iterator[Letter]:
+def read_letters(
+    transport: Transport, topics: Topics, kept: Callable[[Record], bool] = lambda record: True
+) -> Iterator[Letter]:
     """Each once, though a crash may have published it twice."""
-    seen = set[int]()
-    with closing(scan(transport, topics.dead_letters)) as records:
+    seen, foreign, topic = set[int](), 0, topics.dead_letters
+    with closing(scan(transport, topic)) as records:
         for record in records:
-            with suppress(ValidationError):  # someone else's record
-                message = DeadLetter.model_validate_json(record.value or b"")
-                key = hash((message.topic, message.partition, message.offset, message.error))
-                if key not in seen:
-                    seen.add(key)
-                    yield Letter(_number(record), record.timestamp, message)
+            if not record.value or not kept(record):
+                continue
+            try:
+                message = DeadLetter.model_validate_json(record.value)
+            except ValidationError:
+                foreign += 1
+                continue
+            key = hash((message.topic, message.partition, message.offset, message.error))
+            if key not in seen:
+                seen.add(key)
+                yield Letter(_number(record), record.timestamp, message)
+    if foreign:
+        log.warning("passing over %d record(s) of %s that are not dead letters", foreign, topic)
+
+
+def standing_letters(transport: Transport, settings: Settings, ledger: Ledger) -> Iterator[Letter]:
+    """Without those of erased instances, which the topic holds until it is compacted."""
+    clean = Rewriter(settings, ledger.erased.bars).without_erased
+    return read_letters(
+        transport, Topics.of(settings), lambda each: not ledger.erased or bool(clean(each).value)
+    )
 
 
 def resend_fit(

@@ -12,11 +12,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from itertools import repeat
+from pathlib import Path
 
 from askwise.service.core.state.entries import Asked, Configured, Progress, Spent
 from askwise.service.core.state.ledger import Accepted
 from askwise.service.errors import InputError
 from askwise.service.settings import Settings, Topics
+from askwise.service.settings.topics import TopicSpec
 from askwise.service.storage.backup_file import Backup, Role
 from askwise.service.storage.dump import (
     Filler,
@@ -27,6 +29,8 @@ from askwise.service.storage.dump import (
     parts_of,
 )
 from askwise.service.storage.journal import UnfinishedRestore, read_ledger
+from askwise.service.storage.output import OWN_STATE, Output
+from askwise.service.transports import log_path
 from askwise.service.transports.base import BrokerUnavailable, Outgoing, Position, Transport
 from askwise.service.transports.pinned import is_another_topic
 from askwise.service.transports.scanning import publish_in_batches, scan
@@ -44,18 +48,35 @@ def restore_stream(transport: Transport, settings: Settings, backup: Backup) -> 
     return _Restore(transport, settings, backup).run()
 
 
+def folder_for(settings: Settings, backup: Backup) -> Path | None:
+    """The labelling folder that this restore makes, if `askwise label` could work in it."""
+    log = log_path(settings)
+    return log.parent if backup.is_of_folder and log and log.name == "askwise.db" else None
+
+
 class _Restore:
     def __init__(self, transport: Transport, settings: Settings, backup: Backup) -> None:
         self._transport, self._backup = transport, backup
         self._manifest, self._ledger = backup.manifest, backup.ledger
         self._topics = replace(Topics.of(settings), partitions=len(backup.manifest.readings))
+        self._has_rows = backup.is_of_folder and log_path(settings) is not None
+        folder = folder_for(settings, backup)
+        self._files = {folder / name: data for name, data in backup.files.items()} if folder else {}
         self._too_large = 0
         self._starts: dict[int, int] = {}  # of the instances' partitions
         self._old_offsets: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
     def run(self) -> int:
         transport, topics = self._transport, self._topics
+        for path, content in self._files.items():
+            if path.exists() and path.read_bytes() != content:
+                raise self._not_empty(f"{path} exists, and is not this backup's")
         head = self._begin()
+        for path, content in self._files.items():
+            Output(path, OWN_STATE).write(content)
+        if self._has_rows:
+            transport.ensure_topics([TopicSpec(topics.rows)])
+            self._fill(topics.rows, self._copies("rows", topics.rows))
         self._starts = self._skip_used_offsets(topics.instances)
         first_answers = self._skip_used_offsets(topics.labels)
         self._fill(topics.instances, self._instances())

@@ -9,16 +9,18 @@ from typing import IO
 
 from pydantic_core import to_json
 
-from askwise.service.backlog.register import MARK_BYTES, Register, marks_topic
+from askwise.service.backlog.register import MARK_BYTES, Register
 from askwise.service.backlog.written_labels import ANNOTATOR, written_labels
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.files.table import Row, Table
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Outgoing, Transport
+from askwise.service.transports.scanning import scan
+from askwise.service.wire.read_instances import InstanceReader
 
 log = logging.getLogger(__name__)
 
-_SLICE_BYTES = 200_000
+_SLICE_BYTES = 12_500 * MARK_BYTES
 
 
 class Pile:
@@ -62,6 +64,8 @@ class Feeder:
         self.is_read = False
         self.rows = self.new = self.labelled = 0
         self._taught: set[str] = set()
+        if not self.register.count:
+            self._recall(InstanceReader.of(settings))
 
     @property
     def may_have_labels(self) -> bool:
@@ -72,7 +76,9 @@ class Feeder:
         rows = list(islice(self._table.rows, count))
         self.rows, self.is_read = self.rows + len(rows), len(rows) < count
         examples, example_marks, instances = [], [], []
-        for row, mark in map(self.register.enter, rows):
+        # A row is barred by its id in the file too, or an edit would bring it back.
+        allowed = (row for row in rows if not self._ledger.erased.bars(row.id))
+        for row, mark in map(self.register.enter, allowed):
             self.new += bool(mark)
             self.labelled += row.labels is not None
             if (not mark and row.labels is None) or self._ledger.erased.bars(row.id):
@@ -98,6 +104,15 @@ class Feeder:
             batch = b'{"instances":[%b]}' % b",".join(lines)
             self._publish([Outgoing(self._topics.instances, batch)], marks)
 
+    def _recall(self, reader: InstanceReader) -> None:
+        """A backup may have brought rows without their marks. They keep the ids that they have."""
+        ledger = self._ledger
+        known = filter(None, map(ledger.instance_of, ledger.queries | ledger.examples.by_id))
+        marks = [self.register.recall(each.id, each.to_json()) for each in known]
+        for record in scan(self._transport, self._topics.instances):
+            marks += [self.register.recall(*each) for each in reader.unchecked(record)]
+        self._publish([], marks)
+
     def _example(self, row: Row) -> list[Outgoing]:
         judged, is_recorded = written_labels(row, self._table, self._ledger)
         is_copy = row.id in self._taught
@@ -108,6 +123,7 @@ class Feeder:
         return [Outgoing(self._topics.labels, to_json(example), row.id.encode())]
 
     def _publish(self, records: list[Outgoing], marks: list[bytes]) -> None:
-        if packed := b"".join(marks):
-            records = [*records, Outgoing(marks_topic(self._topics), packed)]
-        self._transport.publish(records)
+        """In one transaction, so that a row has its mark exactly if it was sent."""
+        packed = b"".join(marks)
+        parts = (packed[at : at + _SLICE_BYTES] for at in range(0, len(packed), _SLICE_BYTES))
+        self._transport.publish([*records, *(Outgoing(self._topics.rows, x) for x in parts)])

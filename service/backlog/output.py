@@ -128,8 +128,10 @@ class LabelledFile:
             edits[id_] = {name: n in numbers for name, n in pairs if n in shown | numbers}
         corrections = []
         for _, row, _ in self._rows() if edits else ():
-            row = register.enter(row)[0]
-            if not ledger.erased.bars(row.id) and (judged := edits.pop(hashed(row.id), None)):
+            ids = row.id, (row := register.enter(row)[0]).id
+            if not any(map(ledger.erased.bars, ids)) and (
+                judged := edits.pop(hashed(row.id), None)
+            ):
                 corrections.append({"instance": row.instance, "labels": judged})
         kept.unmatched += len(edits)
         return corrections

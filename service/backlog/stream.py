@@ -8,7 +8,6 @@ from typing import Any
 
 from askwise.service.actions.configure import keep_answers, reconfigure
 from askwise.service.backlog.folder import Folder
-from askwise.service.backlog.register import marks_topic
 from askwise.service.backlog.written_labels import label_number
 from askwise.service.core.state.budget import Share, Total, parse_limit
 from askwise.service.core.state.config import label_key
@@ -89,7 +88,7 @@ def record_settings(
     `given_before` are the labels as an earlier sitting's command last gave them.
     """
     topics = Topics.of(settings)
-    transport.ensure_topics([*topics.specs(), TopicSpec(marks_topic(topics))])
+    transport.ensure_topics([*topics.specs(), TopicSpec(topics.rows)])
     with closing(Journal(transport, topics.journal)) as journal:
         journal.catch_up()
         ledger = journal.ledger

@@ -44,6 +44,11 @@ class Topics:
             raise InputError("setting topics: two of the stream's topics have the same name")
         return Topics(settings.name, settings.partitions, **names)
 
+    @property
+    def rows(self) -> str:
+        """Only `askwise label` has it, for the marks by which it knows the rows that it sent."""
+        return f"{self.stream}.rows"
+
     def group(self, role: str) -> str:
         return f"{self.stream}.{role}"
 

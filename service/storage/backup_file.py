@@ -18,10 +18,11 @@ from askwise.service.storage.dump import dump_text, fold_dump
 from askwise.service.storage.output import BACKUP_MANIFEST, Kind, Output
 from askwise.service.transports.base import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _JOURNAL = "journal.txt"
+_FOLDER_FILES = ("notes.json", "output.hashes")  # what `askwise label` keeps beside its log
 
-Role: TypeAlias = Literal["instances", "labels", "dead_letters"]
+Role: TypeAlias = Literal["instances", "labels", "dead_letters", "rows"]
 
 
 class Reading(BaseModel):
@@ -33,7 +34,7 @@ class Reading(BaseModel):
 
 
 class Manifest(BaseModel):
-    format: int = FORMAT_VERSION
+    format: int  # the oldest that can hold the stream: 2 for a labelling folder, or else 1
     id: str
     stream: str
     time: int
@@ -63,6 +64,11 @@ class BackupWriter:
                 member.write(json.dumps(row).encode() + b"\n")
                 count += 1
         return count
+
+    def add_files_of(self, folder: Path) -> None:
+        for name in _FOLDER_FILES:
+            if (folder / name).exists():
+                self._file.writestr(name, (folder / name).read_bytes())
 
     def finish(self, manifest: Manifest, ledger: Ledger) -> None:
         self._file.writestr(_JOURNAL, dump_text(ledger.accepted, ledger.offset, ledger.time))
@@ -105,6 +111,8 @@ class Backup:
             if damaged := file.testzip():
                 raise ValueError(f"{damaged} fails its checksum")
             fold_dump(file.read(_JOURNAL).decode(), self.ledger)
+            self.is_of_folder = "rows.jsonl" in file.namelist()
+            self.files = {x: file.read(x) for x in _FOLDER_FILES if x in file.namelist()}
 
     def records(self, role: Role) -> Iterator[Copy]:
         with self._opened() as file, file.open(f"{role}.jsonl") as member:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from askwise.service.errors import InputError
-from askwise.service.settings import Settings
+from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Outgoing, Transport
 
 __all__ = ["Outgoing", "Transport", "connect"]
@@ -27,10 +27,9 @@ def connect(settings: Settings, *, create: bool = True) -> Transport:
     """
     if settings.session_timeout < _SHORTEST_SESSION:
         raise InputError(f"setting session_timeout: must be at least {_SHORTEST_SESSION} seconds")
-    if settings.broker.endswith(".db"):
+    if path := log_path(settings):
         from askwise.service.transports.embedded.transport import EmbeddedTransport
 
-        path = Path(settings.broker).expanduser()
         return EmbeddedTransport(path, settings.session_timeout, create=create)
 
     servers = [server.strip() for server in settings.broker.split(",")]
@@ -44,6 +43,17 @@ def connect(settings: Settings, *, create: bool = True) -> Transport:
     from askwise.service.transports.kafka.transport import KafkaTransport
 
     return KafkaTransport(servers, settings)
+
+
+def log_path(settings: Settings) -> Path | None:
+    """None for Kafka."""
+    return Path(settings.broker).expanduser() if settings.broker.endswith(".db") else None
+
+
+def labelling_folder(transport: Transport, settings: Settings) -> Path | None:
+    """Where the stream lies, if it is one of `askwise label`."""
+    log = log_path(settings)
+    return log.parent if log and transport.partitions(Topics.of(settings).rows) else None
 
 
 def _is_address(server: str) -> bool:

@@ -195,14 +195,13 @@ class Transport(ABC):
     @abstractmethod
     def subscribe(self, group: str, topic: str) -> Subscription: ...
 
-    def trim(  # noqa: B027
-        self, topic: str, age: float, keep: Mapping[int, int] | None = None
-    ) -> None:
-        """Delete records older than `age` seconds that no group has yet to read.
+    def trim(self, topic: str, age: float, keep: Mapping[int, int] | None = None) -> int:
+        """Delete records older than `age` seconds that no group has yet to read, and count them.
 
         `keep` gives, for some partitions, the offset from which records stay even so.
         One call does a bounded amount. A broker with retention of its own does nothing.
         """
+        return 0
 
     def delete_before(self, topic: str, offsets: Mapping[int, int]) -> None:
         """Delete the records before these offsets, whoever has yet to read them."""

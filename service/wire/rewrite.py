@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from hashlib import blake2b
 from typing import Any
 
 from askwise.service.errors import Rejected
@@ -19,6 +20,7 @@ from askwise.service.wire.read_instances import position
 
 _FRAME_BYTES = 5
 _NUMBER = re.compile(r"(?<=[:,\[])-?\d+(?=[,}\]])")
+_IN_BATCH = re.compile(r"instances\[(\d+)\]")
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 
 
@@ -32,14 +34,22 @@ class Rewriter:
         self._translator, self._instances_topic = Translator.of(settings), topics.instances
         self._arrow_topics = (topics.instances, topics.predictions)
         self._has_decoder = bool(settings.decoder)
-        self._cleaners = {
+        id_key = re.escape(settings.id_field.rpartition(".")[2])
+        self._numeric_id = re.compile(rf'"(?:id|{id_key})"\s*:\s*(-?\d+)')
+        # What erasing does to each topic. In any other, a record that names an erased id goes.
+        self.on_erasing: dict[str, Callable[[Record, Any], Record] | None] = {
             topics.instances: self._instances,
             topics.predictions: self._predictions,
             topics.queries: self._message,
             topics.labels: self._message,
             topics.dead_letters: self._dead_letter,
+            topics.journal: None,  # it is replaced by a dump of the ledger
+            topics.rows: None,  # it holds only digests
         }
-        self.topics = list(self._cleaners)
+        names = (spec.name for spec in topics.specs())
+        self.topics = [name for name in names if self.on_erasing.get(name, self._opaque)]
+        # By topic, the records that went whole since they cannot be read, whatever else they held.
+        self.unreadable = Counter[str]()
         self.found_ids = self.lacked_ids = 0  # among the instances so far
 
     def without_erased(self, record: Record) -> Record:
@@ -55,13 +65,10 @@ class Rewriter:
                 return self._arrow_predictions(record)
             value = parse_instances(record.value) if is_instances else parse_record(record.value)
         except Rejected:
-            if is_arrow(record.value):  # no id can be found in what cannot be read, so it all goes
-                return _blank(record)
             if is_instances and is_framed(record.value or b"") and not self._translator:
                 self.lacked_ids += 1
-            text = (record.value or b"").decode(errors="replace")
-            return _blank(record) if self._mentions_erased(text, record) else record
-        return self._cleaners[record.topic](record, value)
+            return self._opaque(record, None)
+        return (self.on_erasing.get(record.topic) or self._opaque)(record, value)
 
     def with_ids(self, record: Record) -> Record:
         """An instance that came without an id is named by its place, which is about to change.
@@ -99,10 +106,14 @@ class Rewriter:
     def _instances(self, record: Record, value: Any) -> Record:
         """Arrow becomes JSON, since its dictionaries and views would keep an erased row's text."""
         items = self._named(record, items_of(value))
-        kept = [item for item in items if not self._has_erased(self._fields.standard(item), record)]
+        kept = [item for item in items if not self._is_erased(self._id(item), record.timestamp)]
         if len(kept) == len(items):
             return record
         return record._replace(key=None, value=encode({"instances": kept}))
+
+    def _id(self, item: object) -> str:
+        standard = self._fields.standard(item)
+        return id_of(standard) or stand_in_id(standard)
 
     def _foreign_instances(self, record: Record, translator: Translator) -> Record:
         passed_over = Counter[str]()
@@ -125,7 +136,7 @@ class Rewriter:
 
     def _predictions(self, record: Record, value: Any) -> Record:
         if not isinstance(value, dict) or not isinstance(rows := value.get("predictions"), list):
-            return record
+            return self._opaque(record, value)
         kept = [row for row in rows if not self._has_erased(row, record)]
         if len(kept) == len(rows):
             return record
@@ -139,25 +150,43 @@ class Rewriter:
 
     def _message(self, record: Record, value: Any) -> Record:
         """A query or an answer."""
-        if isinstance(value, dict) and value.get("id") is None:
-            value = self._fields.standard(value.get("instance"))
-            if isinstance(value, dict) and value.get("id") is None:
-                value = {"id": position(record, 0)}
-        return _blank(record) if self._has_erased(value, record) else record
+        if not isinstance(value, dict):
+            return self._opaque(record, value)
+        instance = self._fields.standard(value.get("instance"))
+        ids = [id_of(value), id_of(instance)]
+        if not any(ids):
+            ids.append(position(record, 0))
+        return _blank(record) if self._any_erased(ids, record) else record
 
     def _dead_letter(self, record: Record, value: Any) -> Record:
         if not isinstance(value, dict):
-            return record
-        if value.get("id") is None:
-            original = str(value.get("original"))
-            if original.startswith("\0") and len(original) > _FRAME_BYTES:
-                # No id can be found in Avro or Protobuf that was kept as text, so it all goes.
-                cut = {"original": original[:_FRAME_BYTES], "truncated": True}
-                return record._replace(value=encode(value | cut))
-            erased = self._mentions_erased(original, record)
-        else:
-            erased = self._has_erased(value, record)
-        return _blank(record) if erased else record
+            return self._opaque(record, value)
+        if value.get("id") is not None:
+            return _blank(record) if self._has_erased(value, record) else record
+        original = str(value.get("original"))
+        index = found[1] if (found := _IN_BATCH.match(str(value.get("error")))) else 0
+        place = f"{value.get('topic')}-{value.get('partition')}-{value.get('offset')}-{index}"
+        ids = place, stand_in_id(record.value)
+        if self._any_erased(ids, record) or self._mentions_erased(original, record):
+            return _blank(record)
+        if original.startswith("\0") and len(original) > _FRAME_BYTES:
+            # No id can be found in Avro or Protobuf that was kept as text, so it all goes.
+            self.unreadable[record.topic] += 1
+            cut = {"original": original[:_FRAME_BYTES], "truncated": True}
+            return record._replace(value=encode(value | cut))
+        return record
+
+    def _opaque(self, record: Record, value: Any) -> Record:
+        """One whose parts cannot be told apart. In Arrow, not even an id can be found."""
+        text = (record.value or b"").decode(errors="replace")
+        is_named = self._is_erased(stand_in_id(record.value), record.timestamp)
+        if is_named or is_arrow(record.value) or self._mentions_erased(text, record):
+            self.unreadable[record.topic] += 1
+            return _blank(record)
+        return record
+
+    def _any_erased(self, ids: Iterable[str | None], record: Record) -> bool:
+        return any(self._is_erased(id_, record.timestamp) for id_ in ids if id_)
 
     def _has_erased(self, value: object, record: Record) -> bool:
         return (id_ := id_of(value)) is not None and self._is_erased(id_, record.timestamp)
@@ -165,7 +194,13 @@ class Rewriter:
     def _mentions_erased(self, text: str, record: Record) -> bool:
         """In what cannot be parsed, any string may be the id."""
         strings = _STRING.findall(text.encode(errors="replace").decode())
-        return any(self._is_erased(string, record.timestamp) for string in strings)
+        return self._any_erased([*strings, *self._numeric_id.findall(text)], record)
+
+
+def stand_in_id(value: object) -> str:
+    """Lets a record or an instance be erased that has no usable id, wherever it is moved to."""
+    raw = value if isinstance(value, bytes) else ascii(value).encode()
+    return f"unnamed-{blake2b(raw, digest_size=16).hexdigest()}"
 
 
 def in_pieces(value: bytes, limit: int) -> Iterator[bytes | None]:

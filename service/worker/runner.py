@@ -139,6 +139,8 @@ class Runner:
             waiting = {} if spent else backlog_starts(committed, ledger)
             transport.trim(topics.instances, age, waiting)
             transport.trim(topics.predictions, age)
+            if count := transport.trim(topics.dead_letters, age):
+                log.warning("deleted %d dead letter(s) that were older than trim_after", count)
 
     def _note_outage(self, error: Exception, pause: float) -> None:
         log.warning("%s; trying again in %.1f s", error, pause)

@@ -1,7 +1,11 @@
 """A local copy of the fold and the model. It is only a cache: losing it costs time, never data."""
 
+import json
 import logging
+import os
 import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -15,6 +19,7 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal, holds
 from askwise.service.storage.output import OWN_STATE, Output
+from askwise.service.transports import log_path
 from askwise.service.transports.base import Transport
 from askwise.service.worker.trainer import Trainer
 
@@ -25,7 +30,7 @@ FEWEST_NEW_ENTRIES = 1000  # fewer are replayed in a moment
 
 class Snapshots:
     def __init__(self, settings: Settings) -> None:
-        self._topic = Topics.of(settings).journal
+        self._settings, self._topic = settings, Topics.of(settings).journal
         place = sha256(f"{settings.broker} {self._topic}".encode()).hexdigest()[:8]
         self.path = Path(settings.snapshot_dir, f"{settings.name}-{place}.snapshot")
         self._enabled = settings.snapshot_dir != "off"
@@ -80,13 +85,8 @@ class Snapshots:
     def remove(self) -> None:
         self.wait()
         self._saved_offset = 0
-        try:
-            if self._enabled:
-                self.path.unlink(missing_ok=True)
-                for draft in self.path.parent.glob(f".{self.path.name}.*/*"):  # of a killed worker
-                    draft.unlink(missing_ok=True)
-        except OSError as error:
-            log.error("a snapshot with erased instances could not be removed: %s", error)
+        if self._enabled:
+            _remove([self.path.parent], self.path.name)
 
     def wait(self) -> None:
         if self._writing is not None:
@@ -95,6 +95,7 @@ class Snapshots:
     def _write(self, archive: Archive) -> None:
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _list_folder(self._settings, self.path.parent.resolve())
             write_archive(Output(self.path, OWN_STATE), archive)
         except (AskwiseError, OSError) as error:
             log.warning("no snapshot was made, so a restart will take longer: %s", error)
@@ -104,12 +105,52 @@ class Snapshots:
 
 
 def remove_local_snapshots(settings: Settings) -> None:
-    """A worker removes its own, but one on this machine may not be running."""
-    Snapshots(settings).remove()
-    if (embedded := Path(settings.broker)).is_file():  # `askwise label` keeps them beside its log
-        name = f"{settings.name}-{'[0-9a-f]' * 8}.snapshot"
-        for path in [*embedded.parent.glob(name), *embedded.parent.glob(f".{name}.*/*")]:
-            path.unlink(missing_ok=True)
+    """A worker removes its own, but one on this machine may not be running.
+
+    They go by the stream's name alone, since a worker may have spelled the broker another way.
+    """
+    folders = [Path(settings.snapshot_dir), *_listed_folders(settings)]
+    if embedded := log_path(settings):
+        folders += [embedded.parent, embedded.parent / settings.snapshot_dir]
+    _remove(folders, f"{settings.name}-{'[0-9a-f]' * 8}.snapshot")
+
+
+def _remove(folders: Iterable[Path], pattern: str) -> None:
+    """With the drafts of workers that were killed."""
+    for folder in folders:
+        try:
+            for path in [*folder.glob(pattern), *folder.glob(f".{pattern}.*/*")]:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            log.error("a snapshot with erased instances could not be removed: %s", error)
+
+
+def _folder_list(settings: Settings) -> Path:
+    """Names the folders with the stream's snapshots, for commands that are run somewhere else."""
+    if embedded := log_path(settings):
+        return Path(f"{embedded.resolve()}-snapshots")
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state, "askwise", f"{settings.name}-snapshots")
+
+
+def _listed_folders(settings: Settings) -> list[Path]:
+    folders = []
+    with suppress(OSError, RuntimeError):  # no worker could write the list either
+        for line in _folder_list(settings).read_bytes().splitlines():
+            with suppress(ValueError):  # cut short by a full disk
+                folders.append(Path(json.loads(line)))
+    return folders
+
+
+def _list_folder(settings: Settings, folder: Path) -> None:
+    try:
+        path = _folder_list(settings)
+        if folder not in (path.parent, *_listed_folders(settings)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a", encoding="ascii") as file:
+                file.write(f"\n{json.dumps(str(folder))}")
+    except (OSError, RuntimeError) as error:  # as in a container without a home folder
+        log.info("`askwise erase` needs this snapshot_dir to find %s: %s", folder, error)
 
 
 @cache

@@ -1,7 +1,6 @@
 """Compacting leaves the same stream, and no byte of what was erased."""
 
 import json
-import zipfile
 from itertools import count
 
 import pytest
@@ -15,7 +14,16 @@ from askwise.service.transports.base import BrokerRefusal
 from askwise.service.wire.read_queries import Key
 from askwise.service.worker import snapshots as snapshots_module
 from askwise.service.worker.snapshots import Snapshots
-from support.moving import Dying, Killed, askwise, half_finished, held, open_queries, seen_by_user
+from support.moving import (
+    Dying,
+    Killed,
+    askwise,
+    files_with,
+    half_finished,
+    held,
+    open_queries,
+    seen_by_user,
+)
 from support.stream import open_stream
 
 WORD = "zygomorphic"
@@ -35,17 +43,6 @@ def plant(stream, **flags):
     stream.answer({"id": ID, "labels": ["billing"]}, {"labels": ["nonsense"], "instance": planted})
     stream.drain(worker)
     return worker
-
-
-def has_word(path):
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as file:
-            return any(WORD.encode() in file.read(name) for name in file.namelist())
-    return WORD.encode() in path.read_bytes()
-
-
-def files_with_word(folder):
-    return {path.name for path in folder.rglob("*") if path.is_file() and has_word(path)}
 
 
 def entries(stream):
@@ -71,7 +68,7 @@ def test_a_planted_word_is_in_no_byte_that_is_left(each_stream, tmp_path, monkey
         take_results(stream, tmp_path)
 
     save_all()
-    assert files_with_word(tmp_path) >= {"export.jsonl", "model", "backup", snapshots.path.name}
+    assert files_with(WORD, tmp_path) >= {"export.jsonl", "model", "backup", snapshots.path.name}
     askwise(stream, "erase", ID, "--yes")
     stream.drain(worker)
     status = stream.status()
@@ -81,7 +78,7 @@ def test_a_planted_word_is_in_no_byte_that_is_left(each_stream, tmp_path, monkey
 
     said = askwise(stream, "compact", "--yes")
     assert not any(WORD.encode() in value for value in held(stream, stream.topics.journal))
-    assert stream.status() == status and not files_with_word(tmp_path) - {
+    assert stream.status() == status and not files_with(WORD, tmp_path) - {
         "export.jsonl",
         "model",
         "backup",
@@ -90,7 +87,7 @@ def test_a_planted_word_is_in_no_byte_that_is_left(each_stream, tmp_path, monkey
     stream.drain(worker)  # the same one, which ran all the while
     assert worker.trained.version == stream.status()["answered"] == 7
     save_all()
-    assert snapshots.path.exists() and files_with_word(tmp_path) == set()
+    assert snapshots.path.exists() and files_with(WORD, tmp_path) == set()
     others = [spec.name for spec in stream.topics.specs() if not spec.journal]
     assert all(topic in said for topic in others)
     if is_embedded:
@@ -115,7 +112,7 @@ def test_a_compaction_can_be_killed_anywhere_and_run_again(tmp_path):
                 assert entries(stream) == before
             compact_stream(stream.transport, stream.settings())
             assert entries(stream) == before
-            assert files_with_word(folder) == set()
+            assert files_with(WORD, folder) == set()
     assert nth > 8
 
 
@@ -142,7 +139,7 @@ def test_snapshots_beside_the_log_go_too(stream, tmp_path):
     for folder in tmp_path, drafts:
         (folder / name).write_text(WORD)
     askwise(stream, "compact", "--yes")
-    assert files_with_word(tmp_path) == set()
+    assert files_with(WORD, tmp_path) == set()
 
 
 def test_without_the_workers_id_field_both_commands_warn(stream, tmp_path):
@@ -154,7 +151,7 @@ def test_without_the_workers_id_field_both_commands_warn(stream, tmp_path):
     for command in ["backup", tmp_path / "backup"], ["compact", "--yes"]:
         assert "with their id_field" in askwise(stream, *command)
         assert "Warning" not in askwise(stream, *command, "--config", config)
-    assert files_with_word(tmp_path) == set()
+    assert files_with(WORD, tmp_path) == set()
 
 
 def test_a_compacted_stream_is_the_same_and_can_be_compacted_again(stream, tmp_path):

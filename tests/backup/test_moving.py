@@ -171,7 +171,7 @@ def test_a_damaged_or_later_file_changes_nothing(file, stream):
         with pytest.raises(InputError, match="is damaged"):
             askwise(stream, "restore", file)
     with zipfile.ZipFile(file, "w") as later:
-        later.writestr("backup.json", json.dumps({"format": 2}))
+        later.writestr("backup.json", json.dumps({"format": 3}))
     with pytest.raises(FutureFormat, match="upgrade askwise"):
         askwise(stream, "restore", file)
     assert stream.transport.partitions(stream.topics.journal) == []

@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -142,9 +143,9 @@ def test_a_snapshot_from_before_an_erasure_is_removed(stream, monkeypatch):
     monkeypatch.setattr(snapshots, "FEWEST_NEW_ENTRIES", 0)
     settings = stream.settings(snapshot_dir="another machine")
     kept, local = snapshots.Snapshots(settings), snapshots.Snapshots(stream.settings())
-    for each in kept, local:
-        each.save(*restore(settings, stream.transport, Metrics(), False))
-        each.wait()
+    local.save(*restore(settings, stream.transport, Metrics(), False))
+    local.wait()
+    shutil.copytree(local.path.parent, kept.path.parent)
     askwise("erase", "t0", "--yes")
     assert (kept.path.exists(), local.path.exists()) == (True, False)
     _, trainer = restore(

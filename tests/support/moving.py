@@ -1,6 +1,7 @@
 """Half-finished streams, and what a user can see of one."""
 
 import json
+import zipfile
 from contextlib import closing
 
 from typer.testing import CliRunner
@@ -80,3 +81,15 @@ def seen_by_user(stream, folder):
     status = json.loads(askwise(stream, "status", "--json")) | {"name": None}
     del status["answers_waiting"]
     return status, askwise(stream, "export"), askwise(stream, "predict", unseen)
+
+
+def files_with(word, folder):
+    """The names of the files under the folder that have these bytes, also inside a zip."""
+
+    def has_word(path):
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as file:
+                return any(word.encode() in file.read(name) for name in file.namelist())
+        return word.encode() in path.read_bytes()
+
+    return {path.name for path in folder.rglob("*") if path.is_file() and has_word(path)}

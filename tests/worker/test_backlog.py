@@ -102,6 +102,15 @@ def test_trimming_spares_a_backlog_until_the_budget_is_spent(embedded):
     assert trim(embedded, worker) == {0: 10}
 
 
+def test_old_dead_letters_are_trimmed_with_a_warning(embedded, caplog):
+    worker = embedded.worker()
+    embedded.send(b"{broken", b"{too")
+    embedded.drain(worker)
+    trim(embedded, worker)
+    assert embedded.transport.start_offsets(embedded.topics.dead_letters) == {0: 2}
+    assert "deleted 2 dead letter(s)" in caplog.text
+
+
 def test_status_says_when_the_backlog_has_left_the_topic(embedded):
     started(embedded).close()
     assert not embedded.status()["backlog_lost"]

@@ -3,16 +3,24 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from askwise.service.core.state.entries import (
     Answered,
     Asked,
+    Configured,
     Doubted,
     Entry,
+    Erased,
+    Estimated,
+    Excluded,
     Expired,
+    Probed,
+    Readmitted,
+    Resized,
     Retracted,
     Spent,
+    Surveyed,
 )
 from askwise.service.errors import InputError
 
@@ -88,16 +96,37 @@ class Erasures:
         return self.by_digest.get(id_digest(id_)) if self.by_digest else None
 
 
+def _leaves_its_cost(entry: Asked, ids: frozenset[str]) -> Entry:
+    return Spent(entry.progress, entry.topic_id) if entry.instance.id in ids else entry
+
+
+def _goes_with_its_id(entry: Answered | Expired | Doubted, ids: frozenset[str]) -> Entry | None:
+    return None if entry.id in ids else entry
+
+
+def _stays(entry: Entry, ids: frozenset[str]) -> Entry:
+    return entry
+
+
+def _goes(entry: Entry, ids: frozenset[str]) -> None:
+    return None
+
+
+# What erasing does to each type of entry. One that is not listed goes, as it may hold anything.
+ON_ERASING: dict[type, Callable[[Any, frozenset[str]], Entry | None]] = {
+    Asked: _leaves_its_cost,
+    **dict.fromkeys((Answered, Expired, Doubted), _goes_with_its_id),
+    **dict.fromkeys((Probed, Estimated), _goes),  # they measure a model that knew the instance
+    **dict.fromkeys((Configured, Resized, Spent), _stays),  # they hold nothing of an instance
+    **dict.fromkeys((Erased, Readmitted, Retracted), _stays),  # they hold only digests of ids
+    Surveyed: _stays,  # counts of hashed words over many texts
+    Excluded: _stays,  # the ledger drops it with the answer that it sets aside
+}
+
+
 def without(ids: frozenset[str]) -> Callable[[Entry], Entry | None]:
     """Of these instances' entries, only the cost of their queries is left."""
-
-    def rewrite(entry: Entry) -> Entry | None:
-        if isinstance(entry, Asked) and entry.instance.id in ids:
-            return Spent(entry.progress, entry.topic_id)
-        gone = isinstance(entry, Answered | Expired | Doubted) and entry.id in ids
-        return None if gone else entry
-
-    return rewrite
+    return lambda entry: ON_ERASING.get(type(entry), _goes)(entry, ids)
 
 
 def retraction_of(

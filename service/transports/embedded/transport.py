@@ -83,8 +83,8 @@ class EmbeddedTransport(Transport):
         self._subscriptions.add(subscription)
         return subscription
 
-    def trim(self, topic: str, age: float, keep: Mapping[int, int] | None = None) -> None:
-        trim(self._file, topic, age, keep or {})
+    def trim(self, topic: str, age: float, keep: Mapping[int, int] | None = None) -> int:
+        return trim(self._file, topic, age, keep or {})
 
     def delete_before(self, topic: str, offsets: Mapping[int, int]) -> None:
         with self._file.transaction(write=True) as db:

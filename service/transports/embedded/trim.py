@@ -13,9 +13,9 @@ _STEP_RECORDS, _STEP_BYTES = 10_000, 4_000_000
 _LONGEST_SECONDS = 1.0
 
 
-def trim(file: LogFile, topic: str, age: float, keep: Mapping[int, int]) -> None:
+def trim(file: LogFile, topic: str, age: float, keep: Mapping[int, int]) -> int:
     before = (time.time() - age) * 1000
-    deadline = time.monotonic() + _LONGEST_SECONDS
+    deadline, total = time.monotonic() + _LONGEST_SECONDS, 0
     while time.monotonic() < deadline:
         with file.transaction(write=True) as db:
             deleted = sum(
@@ -28,7 +28,9 @@ def trim(file: LogFile, topic: str, age: float, keep: Mapping[int, int]) -> None
                 for number, extent in extents_of(db, topic).items()
             )
         if not deleted:
-            return
+            break
+        total += deleted
+    return total
 
 
 def _read_by_all(db: sqlite3.Connection, topic: str, number: int, extent: Extent) -> int:
