@@ -64,14 +64,17 @@ class SentenceModel:
             import tokenizers
         except ImportError:
             raise InputError("embeddings need askwise's `embeddings` extra installed") from None
-        pinned = edition > 1 and name == DEFAULT_EMBEDDING and not Path(name).is_dir()
-        find = file_finder(f"{name}@{DEFAULT_REVISION}" if pinned else name)
+        default = name == DEFAULT_EMBEDDING and not Path(name).is_dir()
+        find = file_finder(f"{name}@{DEFAULT_REVISION}" if default and edition > 1 else name)
         weights, vocabulary = _weights(find), find("tokenizer.json")
         if weights is None or vocabulary is None:
             raise InputError(
-                f"embedding {name!r}: no folder or reachable Hugging Face model of this name has "
+                f"embedding {name!r}: no folder or Hugging Face model of this name has "
                 "tokenizer.json and model.onnx (or onnx/model.onnx)"
             )
+        # The default has neither file. Not asking for them lets it start offline from any cache.
+        pooling_file = None if default else find("1_Pooling/config.json")
+        usage_file = None if default or edition == 1 else find("config_sentence_transformers.json")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(
             os.environ.get("OMP_NUM_THREADS", "0").split(",")[0] or 0
@@ -79,11 +82,10 @@ class SentenceModel:
         try:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
-            pooling = _settings(find("1_Pooling/config.json"))
+            pooling = _settings(pooling_file)
             self._method = first = _Method.of_edition_1(pooling)
             if edition > 1:
-                usage = _settings(find("config_sentence_transformers.json"))
-                self._method = _Method.declared(pooling, usage)
+                self._method = _Method.declared(pooling, _settings(usage_file))
         except Exception as error:  # these libraries raise plain Exceptions
             raise InputError(f"embedding {name!r} cannot be loaded: {error}") from None
         self._tokenizer.no_padding()

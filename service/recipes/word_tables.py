@@ -86,7 +86,7 @@ def _model2vec_files(name: str) -> _Files:
     if (tensors := find("model.safetensors")) and (tokenizer := find("tokenizer.json")):
         return _Files(tensors, tokenizer)
     raise InputError(
-        f"word_vectors {name!r}: give on, off, or a folder or reachable Hugging Face model "
+        f"word_vectors {name!r}: give on, off, or a folder or Hugging Face model "
         "that has model.safetensors and tokenizer.json"
     )
 

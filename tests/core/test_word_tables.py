@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from askwise.service import ActiveLearner
 from askwise.service.errors import InputError
 from askwise.service.recipes.word_tables import word_vectors
+from support.hub import CUT, HANG_UP, mock_hub
 from support.word_tables import GERMAN, VOCABULARY, german_table
 
 LABELS = ["Rechnung", "Fehler"]
@@ -45,8 +46,35 @@ def test_a_table_on_hugging_face_is_found_by_name_and_revision(tmp_path, monkeyp
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     learner = ActiveLearner(LABELS, word_vectors=f"someone/german@{commit}")
     assert learner.predict_proba(GERMAN).argmax(axis=1).tolist() == [0, 1]
-    with pytest.raises(InputError, match="'someone/other': give on, off, or a folder"):
+    with pytest.raises(InputError, match="'someone/other' could not be fetched"):
         ActiveLearner(LABELS, word_vectors="someone/other")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    yield from mock_hub(tmp_path / "cache", monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (503, "could not be fetched .* answered 503. Try again"),
+        (429, "could not be fetched .* answered 429. Try again"),
+        (401, "could not be fetched .* refused .* HF_TOKEN"),
+        (403, "could not be fetched .* refused .* HF_TOKEN"),
+        (HANG_UP, "could not be fetched .* Try again"),
+        (CUT, "could not be fetched .* Try again"),
+        (404, "that has model.safetensors and tokenizer.json"),  # a mirror's, with no error code
+    ],
+)
+def test_a_failed_download_is_told_from_an_absent_file(tmp_path, hub, failure, message):
+    hub.serve(german_table(tmp_path / "table"))
+    hub.failures["tokenizer.json"] = failure
+    with pytest.raises(InputError, match=message):
+        ActiveLearner(LABELS, word_vectors="someone/german")
+    hub.failures.clear()
+    learner = ActiveLearner(LABELS, word_vectors="someone/german")
+    assert learner.predict_proba(GERMAN).argmax(axis=1).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from askwise.service.recipes.embedder import Embedder
 from askwise.service.recipes.model_files import file_finder
 from askwise.service.recipes.sentence_model import DEFAULT_REVISION, SentenceModel
 from support.data import missing
+from support.hub import mock_hub
 
 TEXT = "please refund me"
 
@@ -19,9 +20,17 @@ def folder(tmp_path):
     find = file_finder(f"{DEFAULT_EMBEDDING}@{DEFAULT_REVISION}")
     (tmp_path / "model/1_Pooling").mkdir(parents=True)
     for name in ("onnx/model.onnx", "tokenizer.json"):
-        path = find(name) or missing(f"{DEFAULT_EMBEDDING} cannot be fetched")
+        try:
+            path = find(name)
+        except InputError as error:
+            missing(str(error))
         (tmp_path / "model" / path.name).symlink_to(path)
     return tmp_path / "model"
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    yield from mock_hub(tmp_path / "cache", monkeypatch)
 
 
 def declare(folder, pooling=None, **usage):
@@ -70,33 +79,39 @@ def test_the_declared_prompt_comes_before_each_text(folder):
     assert_embeds_as(SentenceModel(str(folder)), states[3:].mean(axis=0))
 
 
-def test_weights_in_a_file_of_their_own_are_fetched(folder, tmp_path, monkeypatch):
+def test_weights_in_a_file_of_their_own_are_fetched(folder, tmp_path, hub):
     import onnxruntime
 
-    options, blobs = onnxruntime.SessionOptions(), tmp_path / "blobs"
-    blobs.mkdir()
+    options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.optimized_model_filepath = str(blobs / "model.onnx")
+    options.optimized_model_filepath = str(tmp_path / "model.onnx")
     entry = "session.optimized_model_external_initializers_file_name"
     options.add_session_config_entry(entry, "model.onnx_data")
     onnxruntime.InferenceSession(folder / "model.onnx", options)
-    (blobs / "model.onnx").rename(blobs / "1")
-    (blobs / "model.onnx_data").rename(blobs / "2")
-    hub = {"onnx/model.onnx": blobs / "1", "onnx/model.onnx_data": blobs / "2"}
-    hub["tokenizer.json"], revisions = folder / "tokenizer.json", set()
-    (tmp_path / "snapshot/onnx").mkdir(parents=True)
-
-    def download(repository, file, revision):
-        revisions.add(revision)
-        if file not in hub:
-            raise FileNotFoundError(file)
-        (tmp_path / "snapshot" / file).symlink_to(hub[file])
-        return str(tmp_path / "snapshot" / file)
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    hub.files = {f"onnx/{path.name}": path.read_bytes() for path in tmp_path.glob("model.onnx*")}
+    hub.files["tokenizer.json"] = (folder / "tokenizer.json").read_bytes()
     assert_embeds_as(SentenceModel(DEFAULT_EMBEDDING), token_states(folder, TEXT).mean(axis=0))
-    assert revisions == {DEFAULT_REVISION}
+    assert hub.revisions == {DEFAULT_REVISION}
+
+
+@pytest.mark.parametrize("file", ["1_Pooling/config.json", "config_sentence_transformers.json"])
+def test_a_model_is_not_used_without_settings_that_failed_to_download(folder, hub, file):
+    declare(folder, {"pooling_mode": "cls"}, prompts={"query": "query: "})
+    hub.serve(folder)
+    hub.failures[file] = 503
+    with pytest.raises(InputError, match=f"^{file} of 'someone/model' could not be fetched"):
+        SentenceModel("someone/model")
+    hub.failures.clear()
+    assert_embeds_as(SentenceModel("someone/model"), token_states(folder, f"query: {TEXT}")[0])
+
+
+def test_the_default_model_starts_from_its_two_files_while_the_hub_is_down(folder, hub):
+    hub.serve(folder)
+    hub.files["onnx/model.onnx"] = hub.files.pop("model.onnx")
+    hub.failures = dict.fromkeys(
+        ["1_Pooling/config.json", "config_sentence_transformers.json"], 503
+    )
+    assert_embeds_as(SentenceModel(DEFAULT_EMBEDDING), token_states(folder, TEXT).mean(axis=0))
 
 
 def test_vectors_saved_under_another_method_are_not_used():

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from askwise.models import Features
 from askwise.service.actions.configure import reconfigure
 from askwise.service.core.state.drift import DriftWatch
+from askwise.service.storage.archive import read_archive, write_archive
+from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker import snapshots as module
 from askwise.service.worker.snapshots import Snapshots
 from support.stream import open_stream, rows, truth
@@ -100,3 +103,13 @@ def test_a_folder_that_cannot_be_written_costs_only_a_warning(stream, tmp_path, 
     (tmp_path / "file").touch()
     work_and_save(stream, tmp_path / "file")
     assert "no snapshot was made" in caplog.text
+
+
+def test_the_model_in_a_snapshot_of_another_release_is_not_used(stream, tmp_path):
+    worker, path = work_and_save(stream, tmp_path)
+    assert snapshots_of(stream, tmp_path).load(stream.transport).model_state is not None
+    archive = read_archive(path)
+    older = replace(archive, notes={**archive.notes, "release": "0.1.0"})
+    write_archive(Output(path, OWN_STATE), older)
+    loaded = snapshots_of(stream, tmp_path).load(stream.transport)
+    assert loaded.model_state is None and loaded.ledger.offset == worker.ledger.offset
