@@ -5,19 +5,23 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 EDITABLE := --editable . --config-settings editable_mode=strict
+RESOLVE := $(BIN)/uv pip compile --python $(BIN)/python --no-header --no-annotate
+QUICK = pytest --quick --numprocesses 3 --dist worksteal $(ARGS)
 
 # The editable install links each file, so it is made again whenever the list of files changes.
 PARTS := cli evaluation models service strategies
 LINKED := build/.linked-$(firstword $(shell \
 	{ pwd; find $(PARTS) -type f -not -path '*/__pycache__/*' | sort; } | cksum))
 
-.PHONY: help demo quick test lint peers constraints clean
+.PHONY: help demo quick test lint lowest beside peers constraints clean
 
 help:
 	@echo "make demo         run the whole loop on support tickets (ARGS=... for askwise demo)"
 	@echo "make quick        run the tests that need no broker, browser or download"
 	@echo "make test         run all the tests (ARGS=... for pytest)"
 	@echo "make lint         check style, types and imports"
+	@echo "make lowest       run make quick's tests on the lowest versions that pyproject.toml allows"
+	@echo "make beside       check that askwise resolves beside the newest text libraries"
 	@echo "make peers        install what benchmarks/ compares with"
 	@echo "make constraints  pin the newest versions in constraints.txt"
 	@echo "make clean        remove .venv and what was built"
@@ -26,7 +30,7 @@ demo: $(LINKED)
 	$(BIN)/askwise demo $(ARGS)
 
 quick: $(LINKED) .venv/.tools
-	$(BIN)/pytest --quick --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/$(QUICK)
 
 test: $(LINKED) .venv/.tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
@@ -37,16 +41,30 @@ lint: $(LINKED) .venv/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Resolved first without the development tools, which have no lower bounds.
+lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(RESOLVE) pyproject.toml --all-extras --resolution lowest-direct >build/lowest.txt
+	$(BIN)/uv pip install --quiet --python build/lowest --editable . --group dev \
+		--requirement build/lowest.txt
+	build/lowest/bin/$(QUICK)
+
+# Left free, a resolver ends a conflict by going back to ancient releases. So the libraries are
+# held at the versions that they get without askwise. Nothing is installed.
+NEIGHBOURS := transformers sentence-transformers setfit model2vec
+beside: $(BIN)/uv
+	@mkdir -p build
+	printf '%s\n' $(NEIGHBOURS) | $(RESOLVE) - | grep $(NEIGHBOURS:%=-e ^%==) >build/beside.txt
+	$(RESOLVE) pyproject.toml build/beside.txt --all-extras >/dev/null
+
 peers: $(LINKED)
 	$(PIP) --group benchmarks
 
 # Run this after a change of dependencies. UPGRADE= keeps the pins that still fit.
 UPGRADE ?= --upgrade
-constraints: .venv/.pip
-	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --group benchmarks --group fuzz \
-		$(UPGRADE) --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--output-file constraints.txt
+constraints: $(BIN)/uv
+	$(RESOLVE) pyproject.toml --all-extras --group dev --group benchmarks --group fuzz \
+		$(UPGRADE) --quiet --universal --python-version 3.11 --output-file constraints.txt
 
 clean:
 	rm -rf .venv build dist *.egg-info
@@ -58,6 +76,9 @@ clean:
 	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip >/dev/null
 	$(PIP) 'pip>=25.1'
 	@touch $@
+
+$(BIN)/uv: | .venv/.pip
+	$(PIP) uv
 
 $(LINKED): pyproject.toml constraints.txt .venv/.pip
 	@echo "Installing askwise into .venv; the first time takes a minute or two."
