@@ -26,6 +26,7 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport
 
 _FAILURES_IN_A_ROW = 3  # each spends a query, so a function that is broken must not go on
+_PATIENCE_SECONDS = 1.0
 _SOURCES = {
     "answer": "answered",
     "file": "labelled in the file",
@@ -60,7 +61,7 @@ class Conductor:
                 oracle.step()  # commits what it has passed over
                 if (sitting.ledger.pending or not oracle.is_idle()) and not stop.is_set():
                     shown = settings.model_copy(update={"name": self._output.file.name})
-                    with serving(web_app(oracle, shown), listener) as url:
+                    with serving(web_app(oracle, shown), listener, grace=0) as url:
                         _say(f"Answer at {url}\nCtrl-C stops, and writes {self._output.path}.")
                         if browser:  # a browser of the terminal returns only when it is closed
                             Thread(target=webbrowser.open, args=(url,), daemon=True).start()
@@ -84,7 +85,10 @@ class Conductor:
                     if sitting.waits_for_others(self._settings.call.annotator):
                         _say("The open queries are second opinions, which someone else must give.")
                         break
-                oracle.finish()
+                if not oracle.finish(_PATIENCE_SECONDS):
+                    self._write(sitting)  # whoever stops it may not wait for slow calls
+                    _say("Waiting for the calls under way, to add their answers.")
+                    oracle.finish()
             self._end(sitting)
         is_broken = oracle.failed - failed_before >= _FAILURES_IN_A_ROW
         if oracle.may_have_hung:

@@ -74,7 +74,7 @@ def web(
             after=settings.web_after,
             after_share=settings.web_after_share,
         ) as oracle,
-        serving(web_app(oracle, settings), listener) as url,
+        serving(web_app(oracle, settings), listener, grace=0) as url,
     ):
         oracle.suggestions.model = OwnModel(oracle.stream, allowed_modules(settings))
         stop = stop_on_signals()

@@ -12,6 +12,7 @@ from askwise.evaluation.curves import Curve
 from askwise.evaluation.experiment import Experiment, Point, Split
 from askwise.evaluation.measures import MEASURES
 from askwise.service.errors import InputError
+from askwise.service.runtime.stopping import deaf_children
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,9 @@ def simulate(
         parallel = Parallel(
             min(jobs or cpu_count(), len(tasks)), return_as="generator", max_nbytes=None
         )
-        for run in parallel(delayed(_run)(*task) for task in tasks):
+        with deaf_children():
+            outcomes = parallel(delayed(_run)(*task) for task in tasks)
+        for run in outcomes:
             runs.append(run)
             progress(len(runs), len(tasks))
     finished, results = iter(runs), []

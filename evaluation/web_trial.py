@@ -107,7 +107,7 @@ def web_trial(
         shown = settings.model_copy(update={"name": sample.name})
         with (
             closing(WebOracle(transport, topics, settings.web_lease)) as oracle,
-            serving(web_app(oracle, shown), listen("127.0.0.1:0")) as url,
+            serving(web_app(oracle, shown), listen("127.0.0.1:0"), grace=0) as url,
         ):
             oracle.suggestions.model = lambda: (worker.ledger, worker.trained)
             yield WebTrial(sample, seed, (transport, topics, worker, oracle), say), url

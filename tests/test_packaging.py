@@ -57,7 +57,7 @@ def test_every_package_folder_is_listed():
 
 def test_the_wheel_installs_the_command(wheel):
     (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
-    assert "askwise = askwise.cli.main:main" in wheel.read(entry_points).decode()
+    assert "askwise = askwise.cli.__main__:run" in wheel.read(entry_points).decode()
 
 
 def test_every_dependency_is_pinned_to_a_version_that_it_allows():

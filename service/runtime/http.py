@@ -4,15 +4,16 @@ import asyncio
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hmac import compare_digest
-from typing import Annotated
+from typing import Annotated, Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from askwise.service.errors import InputError
@@ -55,13 +56,33 @@ class _Impatient(H11Protocol):
             self.transport.close()
 
 
+class _Server(uvicorn.Server):
+    """uvicorn's own time limit on stopping logs a traceback for each request that it cuts off."""
+
+    def __init__(self, app: FastAPI, grace: float) -> None:
+        self._app, self._grace = app, grace
+        quiet: dict[str, Any] = {"log_config": None, "access_log": False, "lifespan": "off"}
+        super().__init__(uvicorn.Config(self._respond, http=_Impatient, interface="asgi3", **quiet))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(self._grace, self._cut_off)
+        await super().shutdown(sockets)
+
+    def _cut_off(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        for task in self.server_state.tasks:
+            task.get_loop().call_soon(task.cancel)  # once it knows that the connection is lost
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):
+            await self._app(scope, receive, send)
+
+
 @contextmanager
-def serving(app: FastAPI, listener: socket.socket) -> Iterator[str]:
-    """Yields the URL."""
-    config = uvicorn.Config(
-        app, http=_Impatient, log_config=None, access_log=False, timeout_graceful_shutdown=2
-    )
-    server = uvicorn.Server(config)
+def serving(app: FastAPI, listener: socket.socket, grace: float = 2.0) -> Iterator[str]:
+    """Yields the URL. Afterwards, requests under way have `grace` seconds to end."""
+    server = _Server(app, grace)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     host, port = listener.getsockname()[:2]
     thread.start()

@@ -1,19 +1,121 @@
-"""Stopping cleanly on SIGTERM and Ctrl-C."""
+"""Stopping quietly on Ctrl-C, SIGTERM and SIGHUP, also when the terminal has gone."""
 
+import io
+import os
 import signal
+import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+_HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none
+_STILL_STOPPING = b"\nStill stopping, so that nothing is lost. One more Ctrl-C gives that up.\n"
+_GIVEN_UP = b"\nStopped early, so the output may be missing or old. Saved answers are kept.\n"
+
+_received: list[int] = []  # the signals that have interrupted this process
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Around a program: a signal unwinds it as Ctrl-C does, and it exits with 128 + the signal."""
+    _handle(_interrupt)
+    sys.unraisablehook = _interrupt_again
+    try:
+        yield
+    except BaseException:  # a library may have made another error of the KeyboardInterrupt
+        if not _received:
+            raise
+        sys.exit(128 + _received[0])
+    finally:
+        _handle(signal.SIG_DFL)
 
 
 def stop_on_signals() -> threading.Event:
-    """An event that the first signal sets. A second signal ends the process at once."""
-    stop = threading.Event()
+    """An event that the first signal sets. The second gets a warning, and the third interrupts."""
+    stop, count = threading.Event(), 0
 
-    def handle(*_: object) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)
-        # Setting it here could deadlock, if the signal interrupted a wait on the same event.
-        threading.Thread(target=stop.set).start()
+    def handle(number: int, _: object) -> None:
+        nonlocal count
+        if count and number == _HANGUP:  # the terminal and the shell each send one
+            return
+        count += 1
+        if count == 1:
+            # Setting it here could deadlock, if the signal interrupted a wait on the same event.
+            threading.Thread(target=stop.set).start()
+            return
+        with suppress(OSError):  # past sys.stderr, which the signal may have interrupted
+            os.write(2, _STILL_STOPPING if count == 2 else _GIVEN_UP)
+        if count > 2:
+            _handle(signal.SIG_DFL)
+            _interrupt(number, None)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
+    _handle(handle)
+    if _received:  # a library has swallowed the interrupt
+        raise KeyboardInterrupt
     return stop
+
+
+@contextmanager
+def deaf_children() -> Iterator[None]:
+    """Processes started within get no signal from the terminal, so their parent must end them."""
+    if _HANGUP is None:
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    numbers = signal.SIGINT, signal.SIGTERM, _HANGUP
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    try:
+        resource_tracker.ensure_running()  # now, since starting it unblocks signals
+        signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def outlive_the_terminal() -> None:
+    """Messages that nobody can read any more are dropped, so that the work is still finished."""
+    if _HANGUP is None:
+        return
+    if sys.stdout and sys.stdout.isatty():  # a pipe or a file gets results, and may fail
+        sys.stdout = _Unfailing.like(sys.stdout)
+    if sys.stderr:
+        sys.stderr = _Unfailing.like(sys.stderr)
+
+
+class _Unfailing(io.FileIO):
+    @classmethod
+    def like(cls, stream: Any) -> io.TextIOWrapper:
+        raw = cls(stream.fileno(), "w", closefd=False)
+        return io.TextIOWrapper(
+            io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True
+        )
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def _handle(handler: Callable[[int, Any], None] | signal.Handlers) -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, handler)
+    if _HANGUP and signal.getsignal(_HANGUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(_HANGUP, handler)
+
+
+def _interrupt(number: int, _: object) -> None:
+    """A repeat does not break into the cleaning up, unless it is at least the third."""
+    _received.append(number)
+    if len(_received) != 2:
+        raise KeyboardInterrupt
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python only prints what is raised in a finalizer, and would carry on."""
+    if lost.exc_type is KeyboardInterrupt and _received:
+        threading.Timer(0.01, os.kill, [os.getpid(), _received.pop()]).start()
+    elif not _received:  # or else it comes from an object that the interrupt left half made
+        sys.__unraisablehook__(lost)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from threading import Event
+from threading import Event, Timer
 
 from pydantic_core import to_json
 
@@ -96,18 +96,25 @@ class CallOracle(SessionOracle):
             return False
         return self._finishing or self._session.is_idle()
 
-    def finish(self) -> None:
-        """Start no more calls, and publish what those under way return, through any outage."""
+    def finish(self, patience: float | None = None) -> bool:
+        """Start no more calls, and publish what those under way return, through any outage.
+
+        False if that takes more than `patience` seconds. It may then be called again.
+        """
         self._finishing = True
         self._gather()
         if not self.is_idle():
             logger.info(
                 "Stopping once %d calls have ended and %d replies are published; "
-                "a second signal abandons them",
+                "a third signal abandons them",
                 len(self._schedule.calls),
                 self._unsent(),
             )
-            run_oracle(self, Event(), idle_exit=0)
+            late = Event()
+            if patience is not None:
+                Timer(patience, late.set).start()
+            run_oracle(self, late, idle_exit=0)
+        return self.is_idle()
 
     def close(self) -> None:
         self._caller.close()

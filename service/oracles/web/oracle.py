@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from askwise.service.core.instance import Json
 from askwise.service.core.state.entries import Check
@@ -72,7 +72,8 @@ class WebOracle(SessionOracle):
         self.score: Json = {}  # only the demo has held-out instances to give one
         self.is_being_fed = False  # a file's rows are still on their way to the instances topic
         self.suggestions = Suggestions(OwnModel(self.stream))
-        self._jobs: SimpleQueue[tuple[Callable[[], Json], Future[Json]]] = SimpleQueue()
+        # Not a SimpleQueue, whose `get` waits for ever if a signal's handler outlasts the timeout.
+        self._jobs: Queue[tuple[Callable[[], Json], Future[Json]]] = Queue()
 
     def lease(self, form: LeaseForm) -> Future[Json]:
         return self.submit(lambda: self.suggestions.added_to(self.board.lease(form)))
