@@ -119,7 +119,7 @@ def test_ticks_by_instance_outlast_undo_another_screen_and_a_reload(site, opened
     shows("b", "praise")
     press(page, "Enter")
     assert [labels for *_, labels in site.answers(3)] == [["bug"], ["billing", "bug"], ["praise"]]
-    assert page.evaluate("sessionStorage.drafts") == "[]"
+    assert page.evaluate("sessionStorage[`drafts of ${sessionStorage.stream}`]") == "[]"
 
 
 def test_ticks_by_label_outlast_undo_another_screen_and_a_reload(opened):

@@ -9,7 +9,7 @@ from zlib import crc32
 from askwise.service.errors import AskwiseError, quoted
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web import replies
-from askwise.service.oracles.web.cards import card
+from askwise.service.oracles.web.cards import OTHER_CONTENT, card, is_other
 from askwise.service.oracles.web.forms import AnswerForm, AnswersForm, Held, LeaseForm
 from askwise.service.oracles.web.leases import Leases, Seat
 from askwise.service.oracles.web.replies import Refused
@@ -210,6 +210,8 @@ class Board:
             if key not in before:
                 raise Refused("was answered by someone else")
         query = self._open.get(key) or self._closed.get(key)
+        if query and is_other(card(query), said.digest):
+            raise Refused(OTHER_CONTENT)
         # After a restart, a closed query is known only by what was said of it.
         names = list(dict.fromkeys([*(said.labels or ()), *(last or ())]))
         sheet = self._sheet(query or key._asdict() | {"label_set": names})

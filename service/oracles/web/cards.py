@@ -1,16 +1,19 @@
 """A query as the page shows it. Only its id and label set are sure to be well formed."""
 
 import re
+from hashlib import blake2b
 from itertools import islice
 
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Instance, Json
+from askwise.service.core.state.ledger import Ledger
 from askwise.service.wire.read_queries import QueryFields, as_object, is_expired, key_of, leaves
 
 _IMAGE_FIELDS = ("image", "image_url")
 _IMAGE_URL = re.compile(r"https?://|data:image/", re.IGNORECASE)
 _MOST_FIELDS = 200
+OTHER_CONTENT = "now has other content than was on show"
 
 
 def card(query: QueryFields) -> Json:
@@ -33,20 +36,27 @@ def card(query: QueryFields) -> Json:
     }
 
 
-def instance_card(instance: Instance) -> Json:
-    """For an instance that is shown without a query."""
-    return {"id": instance.id, **_content(instance.to_json())}
+def instance_card(instance: Instance, ledger: Ledger) -> Json:
+    """For an instance that is shown without a query. Its round tells it from an erased one."""
+    round_ = 1 + ledger.erased.past_rounds(instance.id)
+    return {"id": instance.id, "round": round_, **_content(instance.to_json())}
+
+
+def is_other(shown: Json, digest: str | None) -> bool:
+    """Whether an answer was given to other content than this card's. A program need not say."""
+    return digest not in (None, shown["digest"])
 
 
 def _content(instance: Json) -> Json:
     meta = dict(as_object(instance.get("meta")))
     image = next((meta.pop(name) for name in _IMAGE_FIELDS if _is_image(meta.get(name))), None)
-    return {
+    shown = {
         "text": _text(instance.get("text")),
         "image": image,
         "fields": _rows(instance.get("features"), "features"),
         "meta": _rows(meta, "meta"),
     }
+    return shown | {"digest": blake2b(ascii(shown).encode(), digest_size=8).hexdigest()}
 
 
 def _rules(query: QueryFields) -> list[Json]:

@@ -34,6 +34,10 @@ class Held(Ticket):
     revision: int | None = None
 
 
+class HeldForm(Form):
+    held: list[Ticket]
+
+
 class LeaseForm(Form):
     """Renews `keep`, gives back the seat's other leases, and takes up to `count` more."""
 
@@ -49,6 +53,7 @@ class AnswerForm(Ticket):
 
     labels: list[str] | Annotated[dict[str, bool], Field(min_length=1)] | None = None
     revision: int | None = None  # of the card, whose label names these are
+    digest: str | None = None  # of the card, whose content was on show
     skip: bool = False
     keep: bool = False  # the skip leaves what was saved, even once the query is closed
     withdraw: str | None = None  # but for this label

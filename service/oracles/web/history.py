@@ -12,6 +12,7 @@ from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError, quoted
 from askwise.service.oracles.web.board import NotReady
+from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other
 from askwise.service.oracles.web.forms import Form, Name
 from askwise.service.oracles.web.labels import label_set
 from askwise.service.oracles.web.oracle import WebOracle
@@ -33,12 +34,14 @@ class Correction(Form):
     id: str
     labels: dict[str, bool]
     seen: int
+    digest: str | None = None
 
 
 class _Sent(NamedTuple):
     annotator: str
     present: list[str]
     replaces: Source | None
+    round: int
 
 
 class HistoryView:
@@ -84,7 +87,8 @@ class HistoryView:
         )
         self._oracle.session.publish([reply])
         present = [name for name in ledger.labels.current.names if form.labels[name]]
-        self._sent[form.id] = _Sent(form.annotator, present, _source(example, form.annotator))
+        replaces = _source(example, form.annotator)
+        self._sent[form.id] = _Sent(form.annotator, present, replaces, key.round)
         return self.refresh(Shown(ids=[form.id]))
 
     def _ledger(self) -> Ledger:
@@ -101,7 +105,7 @@ class HistoryView:
             if id_ in examples and _source(examples[id_], sent.annotator) == sent.replaces
         }
         for each in page["rows"]:
-            if sent := self._sent.get(each["id"]):
+            if (sent := self._sent.get(each["id"])) and sent.round == each["round"]:
                 each["waiting"] = {"annotator": sent.annotator, "present": sent.present}
         return page | label_set(ledger)
 
@@ -113,6 +117,8 @@ def _source(example: Example, annotator: str) -> Source | None:
 
 def _check(ledger: Ledger, example: Example, form: Correction) -> None:
     labels = ledger.labels.current
+    if is_other(instance_card(example.instance, ledger), form.digest):
+        raise InputError(f"{quoted(form.id)} {OTHER_CONTENT}")
     if not ledger.config.annotator_weights.get(form.annotator, 1.0):
         raise InputError(f"{quoted(form.annotator)} has the weight 0, so it would not count")
     if not ledger.fits(example.instance):

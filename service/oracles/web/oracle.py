@@ -12,7 +12,7 @@ from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.after import AfterSession
 from askwise.service.oracles.web.board import Board, NotReady
-from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
+from askwise.service.oracles.web.forms import AnswersForm, HeldForm, LeaseForm
 from askwise.service.oracles.web.progress import ProgressView
 from askwise.service.oracles.web.stream_view import StreamView
 from askwise.service.oracles.web.suggesting.own_model import OwnModel
@@ -69,6 +69,7 @@ class WebOracle(SessionOracle):
         )
         self.board = Board(self._session, lease_seconds, self.stream)
         self._progress = ProgressView(transport, topics, self.stream)
+        self._identity = ""
         self.score: Json = {}  # only the demo has held-out instances to give one
         self.is_being_fed = False  # a file's rows are still on their way to the instances topic
         self.suggestions = Suggestions(OwnModel(self.stream))
@@ -83,6 +84,26 @@ class WebOracle(SessionOracle):
 
     def progress(self) -> Future[Json]:
         return self.submit(lambda: {"queue": self.board.queue(), **self._progress.report()})
+
+    def identity(self) -> Future[Json]:
+        """It tells this stream from any other of the same name, and outlasts a restart."""
+
+        def read() -> Json:
+            topic = self.topics.labels
+            self._identity = self._identity or f"{topic} {self.transport.topic_id(topic)}"
+            return {"identity": self._identity}
+
+        if not self._identity:
+            return self.submit(read)
+        known = Future[Json]()
+        known.set_result(read())
+        return known
+
+    def erased(self, form: HeldForm) -> Json:
+        """A job: which of the instances that a page holds were erased since it got them."""
+        self.session.drop_erased()
+        keys = (ticket.key for ticket in form.held)
+        return {"erased": [key._asdict() for key in keys if self.session.erasures.is_erased(key)]}
 
     def submit(self, job: Callable[[], Json]) -> Future[Json]:
         """Run `job` on the oracle's thread, with `stream` up to date.

@@ -59,7 +59,7 @@ def row(ledger: Ledger, example: Example) -> Json:
         }
         for annotator, vote in sorted(example.votes.items(), key=lambda each: each[1].source)
     ]
-    return instance_card(example.instance) | {
+    return instance_card(example.instance, ledger) | {
         "answers": answers,
         "verdict": named(example.verdict),
         "tied": labels.named(tied(example.votes, weights)),

@@ -45,9 +45,13 @@ async def read_form(request: Request, form: type[_Form], settings: Settings) -> 
 
 
 async def outcome(work: Future[Json]) -> Response:
+    return JSONResponse(await result(work))
+
+
+async def result(work: Future[Json]) -> Json:
     """The page sends a request again after a 503, and gives it up after a 422."""
     try:
-        return JSONResponse(await asyncio.wait_for(asyncio.wrap_future(work), _PATIENCE_SECONDS))
+        return await asyncio.wait_for(asyncio.wrap_future(work), _PATIENCE_SECONDS)
     except TimeoutError:
         raise HTTPException(503, "the broker is not answering") from None
     except InputError as error:

@@ -2,15 +2,15 @@
 
 from importlib.resources import files
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from askwise.service.oracles.web.finding.routes import finding_api
-from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
+from askwise.service.oracles.web.forms import AnswersForm, HeldForm, LeaseForm
 from askwise.service.oracles.web.guard import Guard
 from askwise.service.oracles.web.history import history_api
 from askwise.service.oracles.web.oracle import WebOracle
-from askwise.service.oracles.web.requests import add_job, outcome, read_form
+from askwise.service.oracles.web.requests import add_job, outcome, read_form, result
 from askwise.service.oracles.web.suggesting.suggestions import ShownForm
 from askwise.service.runtime.http import bearer_check
 from askwise.service.runtime.pages import Page
@@ -39,6 +39,14 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(Guard(any_host=settings.web_token is not None))
     checks = [Depends(bearer_check(settings.web_token))] if settings.web_token else []
+
+    async def same_stream(request: Request) -> None:
+        """A page names the stream that it shows, since its address may serve another by now."""
+        shown = request.headers.get("Askwise-Stream")
+        if shown is not None and shown != (await result(oracle.identity()))["identity"]:
+            raise HTTPException(409, "this address now serves another stream")
+
+    checks.append(Depends(same_stream))
     for router in (_api, history_api, finding_api):
         app.include_router(router(oracle, settings), prefix="/api", dependencies=checks)
     page = Page(files(__package__) / "page")
@@ -53,6 +61,11 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
 def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
     api = APIRouter()
     add_job(api, "/suggestions", ShownForm, oracle.suggestions.of, oracle, settings)
+    add_job(api, "/erased", HeldForm, oracle.erased, oracle, settings)
+
+    @api.get("/identity")
+    async def identity() -> Response:
+        return await outcome(oracle.identity())
 
     @api.get("/about")
     async def about() -> Response:

@@ -5,7 +5,7 @@ from pydantic_core import from_json
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError, quoted
-from askwise.service.oracles.web.cards import instance_card
+from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other
 from askwise.service.oracles.web.finding.forms import ExampleForm
 from askwise.service.oracles.web.finding.search import Found, Search
 from askwise.service.transports.base import Transport
@@ -35,7 +35,7 @@ class Finds:
         ]
         self._remember(found)
         return {
-            "found": [instance_card(each.instance) for each in found],
+            "found": [instance_card(each.instance, ledger) for each in found],
             "matches": len(search.matches) - len(search.found) + len(found),
             "rows": search.rows,
             "left": search.left,
@@ -61,6 +61,8 @@ class Finds:
             raise InputError("the oracle no longer holds this result; search again")
         if ledger.erased.bars(id_, found.timestamp):
             raise InputError("this instance was erased")
+        if is_other(instance_card(found.instance, ledger), form.digest):
+            raise InputError(f"this instance {OTHER_CONTENT}; search again")
         example = ledger.examples.by_id.get(id_)
         answerers = {*(example.heard if example else ()), self._answerers.get(id_)} - {None}
         if form.annotator not in answerers:

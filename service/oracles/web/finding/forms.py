@@ -22,6 +22,7 @@ class ExampleForm(Form):
     annotator: Name
     id: str
     labels: Annotated[dict[str, bool], Field(min_length=1)] | None
+    digest: str | None = None
 
 
 class LabelForm(Form):

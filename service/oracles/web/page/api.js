@@ -1,6 +1,10 @@
 // Requests to the oracle.
 
+import { stream } from "./storage.js";
+
 const PATIENCE_MS = 30_000;
+
+export let isLeaving = false;
 
 export class Refused extends Error {
   constructor(status, detail) {
@@ -9,9 +13,19 @@ export class Refused extends Error {
   }
 }
 
+// The address serves another stream. No caller goes on, so what is unsent stays as it is kept.
+function leave() {
+  if (!isLeaving) {
+    isLeaving = true;
+    location.reload();
+  }
+  return new Promise(() => {});
+}
+
 export async function request(path, body, options = {}) {
   const token = sessionStorage.getItem("token");
   const headers = { "Content-Type": "application/json" };
+  if (stream) headers["Askwise-Stream"] = stream;
   // A header carries bytes, and the oracle compares UTF-8.
   if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   const response = await fetch(`api/${path}`, {
@@ -22,6 +36,7 @@ export async function request(path, body, options = {}) {
     ...options,
   });
   if (response.ok) return response.json();
+  if (response.status === 409) return leave();
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   const problem = await response.json().catch(() => ({}));
   throw new Refused(response.status, problem.detail ?? response.statusText);

@@ -1,9 +1,11 @@
 // Instance-wise annotation: all labels of one instance at a time.
 
+import { isLeaving } from "./api.js";
 import { content, heading, picture } from "./card.js";
 import { describedBy } from "./descriptions.js";
 import { $, el, main, notify } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { onErasure } from "./erasures.js";
 import { frame, UNDO_DEPTH } from "./frame.js";
 import { allowAGlance } from "./glance.js";
 import { newLabelButton } from "./new-label.js";
@@ -41,8 +43,16 @@ export class ByInstance {
     $("picker").append(this.#picker.node, newLabelButton());
     // No lease brings back a query that was answered, so its new ticks would be out of reach.
     addEventListener("beforeunload", (event) => {
-      if (this.#current?.revisited && this.#drafts.of(this.#current).size) event.preventDefault();
+      if (!isLeaving && this.#current?.revisited && this.#drafts.of(this.#current).size) event.preventDefault();
     });
+    onErasure(
+      () => [this.#current ?? [], this.#done].flat(),
+      (isErased) => {
+        this.#done = this.#done.filter((query) => !isErased(query));
+        if ($("instance").hidden) this.#clear(); // on show, the session takes it away
+        session.sync();
+      },
+    );
   }
 
   get picker() {
@@ -50,8 +60,13 @@ export class ByInstance {
   }
 
   forget() {
-    this.#current = undefined;
+    this.#clear();
     this.#done = [];
+  }
+
+  #clear() {
+    this.#current = undefined;
+    $("query").replaceChildren();
   }
 
   wants() {
@@ -97,7 +112,7 @@ export class ByInstance {
   }
 
   undo() {
-    this.#session.putFirst([this.#done.pop()]);
+    this.#session.putFirst(this.#done.splice(-1));
     this.refresh();
   }
 

@@ -4,9 +4,11 @@ import { content, heading } from "./card.js";
 import { describedBy } from "./descriptions.js";
 import { $, checkbox, el, main, moveFocus, notify } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { onErasure } from "./erasures.js";
 import { frame, UNDO_DEPTH } from "./frame.js";
 import { allowAGlance } from "./glance.js";
 import { digitOf, DIGITS } from "./keys.js";
+import { same, ticket } from "./query.js";
 import { fault, implied } from "./rules.js";
 import { matching } from "./typing.js";
 
@@ -34,6 +36,15 @@ export class ByLabel {
       // Choosing from the list is the only input that is not typing or pasting.
       if ((event.inputType ?? "insertReplacementText") === "insertReplacementText") this.#jump();
     });
+    onErasure(
+      () => [this.#page ?? [], this.#done].flat().flatMap(({ rows }) => rows.map((row) => row.query)),
+      (isErased) => {
+        const without = (page) => ({ ...page, rows: page.rows.filter((row) => !isErased(row.query)) });
+        this.#done = this.#done.map(without).filter(({ rows }) => rows.length);
+        if ($("label").hidden) this.#show(null); // on show, the session takes it away
+        session.sync();
+      },
+    );
   }
 
   forget() {
@@ -122,6 +133,7 @@ export class ByLabel {
 
   undo() {
     const page = this.#done.pop();
+    if (!page) return;
     for (const { query } of page.rows) query.revisited = true;
     this.#session.putFirst(page.rows.map((row) => row.query));
     this.#show(page);
@@ -182,7 +194,7 @@ export class ByLabel {
     const row = (query) => ({
       query,
       ticked: this.#drafts.of(query).get(label) ?? query.own.get(label) ?? guess(query),
-      skipped: step?.label === label && step.skipped.includes(query.id),
+      skipped: step?.label === label && step.skipped.some(same(query)),
     });
     return { label, rows: this.#session.queries.filter(belongs).map(row) };
   }
@@ -218,7 +230,7 @@ export class ByLabel {
 
   #keepDraft({ query, ticked }) {
     const { label, rows } = this.#page;
-    const skipped = rows.filter((row) => row.skipped).map((row) => row.query.id);
+    const skipped = rows.filter((row) => row.skipped).map((row) => ticket(row.query));
     this.#drafts.tick(query, [[label, ticked]]);
     this.#drafts.step = { label, stay: $("stay").checked, skipped };
   }

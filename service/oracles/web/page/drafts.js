@@ -1,8 +1,27 @@
 // Ticks that are not saved yet. The tab keeps them for each annotator, for both ways of annotating.
 
+import { onErasure } from "./erasures.js";
+import { keep, recall } from "./storage.js";
+
 const MOST_KEPT = 100; // a query that went to someone else leaves its draft behind
 
-const stored = () => new Map(JSON.parse(sessionStorage.getItem("drafts") ?? "[]"));
+const stored = () => new Map(recall("drafts"));
+const partsOf = ({ id, round, digest }) => [id, round, digest];
+
+// The queries that a draft is about, or that a step skips.
+function subjects([key, draft]) {
+  const [, id, round] = JSON.parse(key);
+  return draft.skipped ?? [{ id, round }];
+}
+
+onErasure(
+  () => recall("drafts").flatMap(subjects),
+  (isErased) => {
+    const drafts = recall("drafts");
+    for (const [, draft] of drafts) draft.skipped &&= draft.skipped.filter((each) => !isErased(each));
+    keep("drafts", drafts.filter((each) => !subjects(each).some(isErased)));
+  },
+);
 
 export class Drafts {
   #session;
@@ -13,23 +32,23 @@ export class Drafts {
 
   // From label names to whether they are ticked.
   of(query) {
-    return new Map(this.#read(query.id, query.round));
+    return new Map(this.#read(...partsOf(query)));
   }
 
   tick(query, ticks) {
-    this.#write([...new Map([...this.of(query), ...ticks])], query.id, query.round);
+    this.#write([...new Map([...this.of(query), ...ticks])], ...partsOf(query));
   }
 
   // Of one label, or else of all.
   discard(query, label) {
     const left = [...this.of(query)].filter(([name]) => label !== undefined && name !== label);
-    this.#write(left.length ? left : null, query.id, query.round);
+    this.#write(left.length ? left : null, ...partsOf(query));
   }
 
   // `renames` has the present name of each label that is not retired.
   rename(query, renames) {
     const ticks = [...this.of(query)].filter(([name]) => renames.has(name)).map(([name, ticked]) => [renames.get(name), ticked]);
-    this.#write(ticks.length ? ticks : null, query.id, query.round);
+    this.#write(ticks.length ? ticks : null, ...partsOf(query));
   }
 
   // The step by label that is under way: { label, stay, skipped }, or nothing.
@@ -53,6 +72,6 @@ export class Drafts {
     const all = stored();
     all.delete(this.#key(parts));
     if (value) all.set(this.#key(parts), value);
-    sessionStorage.setItem("drafts", JSON.stringify([...all].slice(-MOST_KEPT)));
+    keep("drafts", [...all].slice(-MOST_KEPT));
   }
 }

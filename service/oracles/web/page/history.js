@@ -2,6 +2,7 @@
 
 import { explain, request } from "./api.js";
 import { $, button, checkbox, el, number } from "./dom.js";
+import { onErasure } from "./erasures.js";
 import { PastAnswer, who } from "./past-answer.js";
 
 const TYPING_MS = 250;
@@ -79,6 +80,14 @@ export class History {
       el("div", { class: "buttons" }, this.#newer, this.#older),
     );
     this.#newer.hidden = this.#older.hidden = true;
+    onErasure(
+      () => [...this.#rows.values()].map((row) => row.ticket),
+      (isErased) => {
+        this.#rows = new Map([...this.#rows].filter(([, row]) => !isErased(row.ticket)));
+        for (const node of [...this.#list.children]) if (![...this.#rows.values()].some((row) => row.node === node)) node.remove();
+        this.#stale = true;
+      },
+    );
   }
 
   search() {

@@ -1,19 +1,22 @@
 // Signing in, and switching between the views.
 
-import { explain, request } from "./api.js";
+import { explain, pause, request } from "./api.js";
 import { ByInstance } from "./by-instance.js";
 import { ByLabel } from "./by-label.js";
 import { followScore } from "./demo-score.js";
 import { useOwnDescriptions } from "./descriptions.js";
-import { $, main } from "./dom.js";
+import { $, button, counted, main } from "./dom.js";
+import { followErasures, onErasure } from "./erasures.js";
 import { enableButtons } from "./frame.js";
 import { ANSWER_BUTTONS, once, unseen } from "./glance.js";
 import { History } from "./history.js";
 import { listenToKeys } from "./keys.js";
 import { allowNewLabels } from "./new-label.js";
+import { strandedAnswers } from "./outbox.js";
 import { Progress } from "./progress.js";
 import { Search } from "./search.js";
 import { Session } from "./session.js";
+import { belongTo, stream } from "./storage.js";
 
 const session = new Session();
 const views = {
@@ -26,6 +29,11 @@ const views = {
 const idle = { refresh() {} };
 const undone = new Map(); // by view: what Undo brought back, which no lease would bring again
 let current = null;
+
+onErasure(
+  () => [...undone.values()].flat(),
+  (isErased) => undone.forEach((queries, view) => undone.set(view, queries.filter((query) => !isErased(query)))),
+);
 
 function forget(view) {
   view.forget?.();
@@ -55,9 +63,23 @@ function show(name, { optional = false } = {}) {
   current?.open?.();
 }
 
+// From here on every request names the stream, and the oracle refuses it if it serves another.
+async function identify(name) {
+  const { identity } = await request("identity");
+  if (stream) return;
+  if (belongTo(identity)) {
+    const unsent = strandedAnswers();
+    const kept = unsent ? ` Not saved: ${counted(unsent, "answer")} from before. Serve that stream here again, and this tab sends what it has kept.` : "";
+    $("moved").append(`This address now serves another stream, ${name}.${kept} `, button("Close", () => ($("moved").hidden = true)));
+    $("moved").hidden = false;
+  }
+  session.resume();
+}
+
 async function start(annotator) {
   try {
     const about = await request("about");
+    await identify(about.stream);
     useOwnDescriptions(about.descriptions);
     allowNewLabels(about.new_labels, session);
     $("stream").textContent = about.stream;
@@ -66,6 +88,7 @@ async function start(annotator) {
     const needsToken = error.status === 401;
     const wrongToken = sessionStorage.getItem("token") ? "That token is not the right one." : "";
     $("welcome-error").textContent = needsToken ? wrongToken : `Cannot start: ${explain(error)}`;
+    if (error.status === 503) pause(1000).then(() => stream || start(annotator));
     return show(null);
   }
   if (!annotator) return show(null);
@@ -102,6 +125,7 @@ $("open-help").addEventListener("click", () => $("help").showModal());
 $("close-help").addEventListener("click", () => $("help").close());
 $("help").addEventListener("close", () => main.focus());
 followScore();
+followErasures();
 listenToKeys(() => current);
 
 $("name").value = localStorage.getItem("annotator") ?? "";

@@ -1,19 +1,28 @@
 // Answers wait here, in order and across a reload, until the broker has them.
 
-import { explain, pause, Refused, request } from "./api.js";
+import { explain, isLeaving, pause, Refused, request } from "./api.js";
 import { $, notify } from "./dom.js";
+import { keep, ofOtherStreams, recall } from "./storage.js";
 
 const RETRY_MS = 1000;
 const MALFORMED = [413, 422];
 
+export const strandedAnswers = () => ofOtherStreams("outbox").flatMap((letter) => letter.answers).length;
+
 export class Outbox {
-  #letters = JSON.parse(sessionStorage.getItem("outbox") ?? "[]");
+  #letters = [];
   #sending = false;
   #onSent;
 
   constructor(onSent) {
     this.#onSent = onSent;
-    addEventListener("beforeunload", (event) => this.#letters.length && event.preventDefault());
+    addEventListener("beforeunload", (event) => this.#letters.length && !isLeaving && event.preventDefault());
+  }
+
+  // Once the stream is known.
+  resume() {
+    this.#letters = recall("outbox");
+    this.flush();
   }
 
   get answers() {
@@ -61,7 +70,7 @@ export class Outbox {
   }
 
   #store() {
-    sessionStorage.setItem("outbox", JSON.stringify(this.#letters));
+    keep("outbox", this.#letters);
   }
 
   #show(state, text) {

@@ -4,6 +4,7 @@ import { request } from "./api.js";
 import { content } from "./card.js";
 import { Correction } from "./correction.js";
 import { badge, button, el, number } from "./dom.js";
+import { ticket } from "./query.js";
 
 const MOST_NAMED = 6;
 
@@ -73,12 +74,17 @@ export class PastAnswer {
     this.#session = session;
   }
 
+  get ticket() {
+    return ticket(this.#row);
+  }
+
   // Returns whether anything is new.
   show(row, { labels, rules }) {
     const [before, labelSet] = [this.#row, { labels, rules }];
     if (JSON.stringify([row, labelSet]) === JSON.stringify([before, this.#labelSet])) return false;
     [this.#row, this.#labelSet] = [row, labelSet];
-    if (!before) this.#instance.append(content({ ...row }));
+    const isOther = before && (before.digest !== row.digest || before.round !== row.round);
+    if (!before || isOther) this.#instance.replaceChildren(content({ ...row }));
     this.#heading.replaceChildren(
       el("span", { class: "id", title: row.id }, row.id),
       row.disputed.length ? badge("Disagreement", "differs") : "",
@@ -89,12 +95,16 @@ export class PastAnswer {
       const ticked = listed(row.waiting.present) || "none applies";
       this.#state.textContent = `Saved by ${row.waiting.annotator}: ${ticked}. It takes effect once a worker has read it.`;
     } else if (before?.waiting) this.#state.textContent = "Corrected.";
+    if (isOther) {
+      this.#form?.escape(); // its ticks were for the instance that had this id before
+      this.#state.textContent = "This id now stands for another instance.";
+    }
     this.#form?.offer(labelSet);
     return true;
   }
 
   #edit() {
-    const { waiting, verdict, disputed } = this.#row;
+    const { waiting, verdict, disputed, digest } = this.#row;
     const ticked = (waiting ?? verdict).present;
     let seen = this.#row.answers.at(-1).time;
     const close = () => {
@@ -105,7 +115,7 @@ export class PastAnswer {
     };
     const save = async (labels) => {
       const { id } = this.#row;
-      const correction = { annotator: this.#session.annotator, id, labels, seen };
+      const correction = { annotator: this.#session.annotator, id, labels, seen, digest };
       const reply = await request("history/corrections", correction).catch(async (error) => {
         // What was refused as unseen is shown now, so saving again goes through.
         const now = await request("history/rows", { ids: [id] }).catch(() => null);

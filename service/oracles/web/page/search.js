@@ -3,6 +3,7 @@
 import { explain, request } from "./api.js";
 import { content } from "./card.js";
 import { $, counted, el, main, number } from "./dom.js";
+import { onErasure } from "./erasures.js";
 import { FoundForm } from "./found-form.js";
 import { markTerms, termsOf } from "./found-words.js";
 import { newLabelButton } from "./new-label.js";
@@ -49,6 +50,7 @@ export class Search {
       this.#run({ words: this.#words.value, left: null, rows: 0, matches: 0 });
     });
     this.#further.addEventListener("click", () => this.#run(this.#last));
+    onErasure(() => this.#items, (isErased) => this.#drop(this.#items.filter(isErased)));
     addEventListener("label-added", ({ detail }) => {
       if ($("search").hidden) return;
       this.#status.textContent = `Added the label “${detail}”.`;
@@ -87,6 +89,14 @@ export class Search {
     this.#further.hidden = true;
   }
 
+  #drop(erased) {
+    if (erased.includes(this.#open)) this.#show(null);
+    for (const { node } of erased) node.remove();
+    this.#items = this.#items.filter((item) => !erased.includes(item));
+    this.#last.matches -= erased.length;
+    this.#tell([`${counted(erased.length, "result was", "results were")} erased.`]);
+  }
+
   async #readLabels() {
     this.#labels.readAt = Date.now();
     const set = await request("labels");
@@ -109,10 +119,10 @@ export class Search {
       return;
     }
     if (own !== this.#searches) return;
-    const unsaved = new Map(this.#items.filter((item) => !item.saved).map((item) => [item.id, item.ticked]));
+    const unsaved = new Map(this.#items.filter((item) => !item.saved).map((item) => [item.id + item.digest, item.ticked]));
     if (!left) this.#clear();
     const listed = new Set(this.#items.map((item) => item.id));
-    const fresh = reply.found.filter(({ id }) => !listed.has(id)).map((found) => this.#item(found, termsOf(words), unsaved.get(found.id)));
+    const fresh = reply.found.filter(({ id }) => !listed.has(id)).map((found) => this.#item(found, termsOf(words), unsaved.get(found.id + found.digest)));
     this.#items.push(...fresh);
     this.#list.append(...fresh.map((item) => item.node));
     fresh.forEach((item) => scrollToMark(item.node.querySelector(".content")));
@@ -137,7 +147,8 @@ export class Search {
     const [body, state, opener] = [content(found), el("span", { class: "state", dir: "auto" }), el("button", { class: "opener" }, "Label")];
     for (const node of body.querySelectorAll(".text, :scope > .fields dd")) markTerms(node, terms);
     const heading = el("div", { class: "heading" }, el("span", { class: "id", title: found.id }, found.id), state, opener);
-    const item = { id: found.id, ticked, saved: false, state, opener, node: el("article", { class: "card" }, el("div", {}, heading, body)) };
+    const { id, round, digest } = found;
+    const item = { id, round, digest, ticked, saved: false, state, opener, node: el("article", { class: "card" }, el("div", {}, heading, body)) };
     opener.addEventListener("click", () => this.#show(item));
     return item;
   }
@@ -160,7 +171,7 @@ export class Search {
     const item = this.#open;
     this.#saving = true;
     try {
-      await request("examples", { annotator: this.#session.annotator, id: item.id, labels });
+      await request("examples", { annotator: this.#session.annotator, id: item.id, digest: item.digest, labels });
     } catch (error) {
       item.state.textContent = item.saved ? "Change not saved" : "Not saved";
       if (item === this.#open) this.#form.complain(`Not saved: ${explain(error)}`);

@@ -3,6 +3,7 @@
 import { explain, request } from "./api.js";
 import { $, notify, number } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { onErasure } from "./erasures.js";
 import { Outbox } from "./outbox.js";
 import { same, ticket, unpacked, update } from "./query.js";
 import { followSuggestions, freshened } from "./suggestions.js";
@@ -45,8 +46,13 @@ export class Session {
       if (this.annotator) this.#lease([], { count: 0 }, { keepalive: true }).catch(() => {});
     });
     setInterval(() => this.#tick(), TICK_MS);
+    onErasure(() => this.queries, () => this.sync());
+  }
+
+  // Takes up what the tab has kept for the stream.
+  resume() {
     followSuggestions(() => this.queries);
-    this.#outbox.flush();
+    this.#outbox.resume();
   }
 
   // Gives back what is held. From now on `view.wants()` says what to lease, if anything.
@@ -62,6 +68,7 @@ export class Session {
     const letter = answers.map(([query, said]) => ({
       ...ticket(query),
       revision: query.revision,
+      digest: query.digest,
       ...(said.skip && { keep: !query.revisited }),
       ...said,
     }));
@@ -139,12 +146,13 @@ export class Session {
     // The reply may be older than an answer on its way, whose own outcome comes first.
     const settled = this.queries.filter((query) => !this.#answered.some(same(query)));
     const erased = (query) => reply.erased?.some(same(query));
-    const lost = settled.filter((query) => erased(query) || (!query.revisited && reply.lost.some(same(query))));
+    const replaced = (query) => reply.changed?.some((card) => same(query)(card) && card.digest !== query.digest);
+    const lost = settled.filter((query) => erased(query) || replaced(query) || (!query.revisited && reply.lost.some(same(query))));
     const [shown] = this.queries;
-    if (lost.includes(shown) && !wasRefused) notify(erased(shown) ? "That instance was erased." : whyLost(shown));
+    if (lost.includes(shown) && !wasRefused) notify(erased(shown) ? "That instance was erased." : replaced(shown) ? "That instance has changed." : whyLost(shown));
     const fresh = reply.queries.filter((query) => ![...this.queries, ...this.#answered].some(same(query)));
     this.queries = [...this.queries.filter((query) => !lost.includes(query)), ...fresh.map(unpacked).map(freshened)];
-    this.#follow(view, settled, reply.changed ?? []);
+    this.#follow(view, settled.filter((query) => !lost.includes(query)), reply.changed ?? []);
     this.#again ||= lost.length > 0;
     this.news = this.#again ? null : reply;
     $("tally").textContent = tally(reply);

@@ -1,7 +1,9 @@
 // Keeping the suggestions of held queries fresh until they are seen, and fetching their marks.
 
 import { request } from "./api.js";
+import { onErasure } from "./erasures.js";
 import { markedLabels, repaint } from "./marks.js";
+import { keep, recall } from "./storage.js";
 
 const SOON_MS = 200; // while marks are being worked out
 const LATER_MS = 1500;
@@ -11,14 +13,27 @@ const MOST_REMEMBERED = 200;
 const keyOf = ({ id, round }) => JSON.stringify([id, round]);
 
 // What each query suggested when it was first shown. That outlasts a new lease and a reload.
-const seen = new Map(JSON.parse(sessionStorage.getItem("suggestions seen") ?? "[]"));
+let seen = new Map();
+
+function ticketOf(key) {
+  const [id, round] = JSON.parse(key);
+  return { id, round };
+}
+
+onErasure(
+  () => [...seen.keys()].map(ticketOf),
+  (isErased) => {
+    seen = new Map([...seen].filter(([key]) => !isErased(ticketOf(key))));
+    keep("suggestions seen", [...seen]);
+  },
+);
 
 export function keepAsSeen(query) {
   if (query.reason !== "strategy" || seen.has(keyOf(query))) return;
   seen.set(keyOf(query), { suggested: query.suggested, probabilities: Object.fromEntries(query.probabilities) });
   if (seen.size > MOST_REMEMBERED) seen.delete(seen.keys().next().value);
   try {
-    sessionStorage.setItem("suggestions seen", JSON.stringify([...seen]));
+    keep("suggestions seen", [...seen]);
   } catch {
     // A full store must not keep the query from being shown.
   }
@@ -53,6 +68,7 @@ export function freshened(query) {
 
 export function followSuggestions(queries) {
   held = queries;
+  seen = new Map(recall("suggestions seen"));
 }
 
 function askIn(ms) {
