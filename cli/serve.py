@@ -2,6 +2,8 @@
 
 import logging
 from contextlib import ExitStack
+from functools import partial
+from threading import Event
 from typing import Annotated, Any
 
 from typer import Option
@@ -45,12 +47,9 @@ def serve(
 
     The first one records the stream's flags; after that, `askwise configure` changes them.
     """
-    from askwise.service.runtime.stopping import stop_on_signals
-
-    stop = stop_on_signals()
-
     from askwise.service.runtime.http import listen, serving
     from askwise.service.runtime.logs import start_logging
+    from askwise.service.runtime.stopping import stop_on_signals
     from askwise.service.settings import load_settings
     from askwise.service.worker.monitoring.health import Health
     from askwise.service.worker.monitoring.metrics import Metrics
@@ -69,10 +68,16 @@ def serve(
         log_format=log_format,
     )
     start_logging(settings)
-    metrics, health = Metrics(), Health()
+    metrics, health, stop = Metrics(), Health(), Event()
     runner = Runner(settings, metrics, health, stop)
     with ExitStack() as stack:
         if settings.http != "off":
             app = worker_app(settings, metrics, health, runner)
             log.info("listening on %s", stack.enter_context(serving(app, listen(settings.http))))
-        runner.run()
+        try:
+            # Until then a signal interrupts, as a first fit or a download may take minutes.
+            runner.run(on_restored=partial(stop_on_signals, stop))
+        except KeyboardInterrupt:
+            if stop.is_set():
+                raise
+            log.info("stopped")

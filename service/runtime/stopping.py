@@ -16,6 +16,10 @@ _GIVEN_UP = b"\nStopped early, so the output may be missing or old. Saved answer
 _received: list[int] = []  # the signals that have interrupted this process
 
 
+class _Interrupt(KeyboardInterrupt):
+    """If a plain one passes through `exec`, Python ends with SIGINT, whatever the signal was."""
+
+
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Around a program: a signal unwinds it as Ctrl-C does, and it exits with 128 + the signal."""
@@ -23,17 +27,17 @@ def interruptible() -> Iterator[None]:
     sys.unraisablehook = _interrupt_again
     try:
         yield
-    except BaseException:  # a library may have made another error of the KeyboardInterrupt
-        if not _received:
+    except BaseException as error:  # a library may have made another error of the KeyboardInterrupt
+        if not _received or (isinstance(error, SystemExit) and not error.code):
             raise
         sys.exit(128 + _received[0])
     finally:
         _handle(signal.SIG_DFL)
 
 
-def stop_on_signals() -> threading.Event:
+def stop_on_signals(stop: threading.Event | None = None) -> threading.Event:
     """An event that the first signal sets. The second gets a warning, and the third interrupts."""
-    stop, count = threading.Event(), 0
+    event, count = stop or threading.Event(), 0
 
     def handle(number: int, _: object) -> None:
         nonlocal count
@@ -42,7 +46,7 @@ def stop_on_signals() -> threading.Event:
         count += 1
         if count == 1:
             # Setting it here could deadlock, if the signal interrupted a wait on the same event.
-            threading.Thread(target=stop.set).start()
+            threading.Thread(target=event.set).start()
             return
         with suppress(OSError):  # past sys.stderr, which the signal may have interrupted
             os.write(2, _STILL_STOPPING if count == 2 else _GIVEN_UP)
@@ -52,8 +56,8 @@ def stop_on_signals() -> threading.Event:
 
     _handle(handle)
     if _received:  # a library has swallowed the interrupt
-        raise KeyboardInterrupt
-    return stop
+        raise _Interrupt
+    return event
 
 
 @contextmanager
@@ -110,12 +114,12 @@ def _interrupt(number: int, _: object) -> None:
     """A repeat does not break into the cleaning up, unless it is at least the third."""
     _received.append(number)
     if len(_received) != 2:
-        raise KeyboardInterrupt
+        raise _Interrupt
 
 
 def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
     """Python only prints what is raised in a finalizer, and would carry on."""
-    if lost.exc_type is KeyboardInterrupt and _received:
+    if lost.exc_type is _Interrupt and _received:
         threading.Timer(0.01, os.kill, [os.getpid(), _received.pop()]).start()
     elif not _received:  # or else it comes from an object that the interrupt left half made
         sys.__unraisablehook__(lost)

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 
@@ -57,9 +58,10 @@ class Runner:
         self.trainer: Trainer | None = None
         metrics.ready.set_function(lambda: health.why_not_ready() is None)
 
-    def run(self) -> None:
+    def run(self, on_restored: Callable[[], object] = lambda: None) -> None:
         with suppress(Stopped), self._retry.run(partial(connect, self._settings)) as transport:
             journal, trainer = self._retry.run(partial(self._restore, transport))
+            on_restored()
             topics = Topics.of(self._settings)
             gauges = Gauges(transport, topics, self._metrics)
             with suppress(Stopped):

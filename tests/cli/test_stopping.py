@@ -16,10 +16,11 @@ from signal import SIGCONT, SIGHUP, SIGINT, SIGSTOP, SIGTERM
 import httpx2
 import pytest
 
-from support.backlog import LABELS, read_csv, texts, truth, write_csv
+from support.backlog import LABELS, broker, ledger, read_csv, texts, truth, write_csv
 from support.processes import wait_for
 from support.web import Annotator, call
 
+STOPS = int(os.environ.get("STOPS", "1"))
 PROMPTLY = 20  # seconds, on a busy machine
 FUNCTIONS = """
 import pathlib, time
@@ -29,6 +30,8 @@ def quick(query):
 def slow(query):
     pathlib.Path("called").touch()
     time.sleep(50)
+def slow_model(*_, **__):
+    slow(None)
 """
 STREAM = f"--labels {LABELS} --word-vectors off"
 PAGE = f"label t.csv {STREAM} --no-browser"
@@ -112,7 +115,7 @@ def answered():
 @pytest.mark.parametrize("words", COMMANDS)
 def test_a_signal_at_a_random_moment_ends_it_quietly(start, words):
     rng, (at_work, is_usual) = random.Random(words), COMMANDS[words]
-    for turn in range(int(os.environ.get("STOPS", "1"))):
+    for turn in range(STOPS):
         Path("t.labelled.csv").unlink(missing_ok=True)
         command, number = start(words), rng.choice([SIGINT, SIGTERM, SIGHUP])
         if is_at_work := bool(at_work) and turn % 2 == 0:
@@ -123,6 +126,35 @@ def test_a_signal_at_a_random_moment_ends_it_quietly(start, words):
         assert status in ([0] * is_usual + [128 + number, -number] * (not is_usual or turn % 2))
         if words.startswith("label") and status == 0:
             assert len(read_csv("t.labelled.csv")) == 200
+
+
+@pytest.mark.parametrize(
+    "words", ["predict big.csv --out out.csv", "export out.csv", "backup out.csv", "compact --yes"]
+)
+def test_a_command_that_is_broken_off_says_so_and_leaves_no_draft(start, words):
+    rng = random.Random(words)
+    write_csv("big.csv", ["text"], zip(texts(50_000)))
+    assert start(f"label t.csv {STREAM} --budget 5 --oracle functions:quick").end() == 0
+    for _ in range(STOPS):
+        Path("out.csv").unlink(missing_ok=True)
+        command = start(f"{words} --broker {broker('t.csv')}")
+        number, latest = rng.choice([SIGINT, SIGTERM, SIGHUP]), time.time() + rng.uniform(0.5, 3)
+        while command.process.poll() is None and time.time() < latest:
+            if any(Path().glob(".out.csv.*/*")):
+                break
+            time.sleep(0.002)
+        command.send(number)
+        status = command.end()
+        assert status in (0, 128 + number, -number)
+        assert status or Path("out.csv").exists() == ("out.csv" in words)
+        assert len(ledger("t.csv").examples.by_id) == 5
+
+
+def test_a_worker_stops_while_its_model_is_still_being_built(start):
+    command = start(f"serve {STREAM} --http off --model functions:slow_model")
+    wait_for(lambda: command.said("") and Path("called").exists(), "the model's factory")
+    command.send(SIGTERM)
+    assert command.end() == 0
 
 
 def test_a_signal_that_outlasts_the_wait_for_requests_does_not_hang_it(start):
