@@ -85,7 +85,8 @@ class Conductor:
                     if sitting.waits_for_others(self._settings.call.annotator):
                         _say("The open queries are second opinions, which someone else must give.")
                         break
-                if not oracle.finish(_PATIENCE_SECONDS):
+                oracle.finish(_PATIENCE_SECONDS)
+                if not oracle.is_idle():
                     self._write(sitting)  # whoever stops it may not wait for slow calls
                     _say("Waiting for the calls under way, to add their answers.")
                     oracle.finish()

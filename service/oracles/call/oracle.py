@@ -96,10 +96,10 @@ class CallOracle(SessionOracle):
             return False
         return self._finishing or self._session.is_idle()
 
-    def finish(self, patience: float | None = None) -> bool:
+    def finish(self, patience: float | None = None) -> None:
         """Start no more calls, and publish what those under way return, through any outage.
 
-        False if that takes more than `patience` seconds. It may then be called again.
+        After `patience` seconds it returns anyway. Unless `is_idle`, call it again then.
         """
         self._finishing = True
         self._gather()
@@ -114,7 +114,6 @@ class CallOracle(SessionOracle):
             if patience is not None:
                 Timer(patience, late.set).start()
             run_oracle(self, late, idle_exit=0)
-        return self.is_idle()
 
     def close(self) -> None:
         self._caller.close()
