@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 
 from askwise.evaluation.curves import Curve, estimate, verdict
 from askwise.evaluation.measures import micro_f1
-from askwise.evaluation.plots import learning_curves, save
+from askwise.evaluation.plots import learning_curves, picture, save
 from askwise.service.errors import InputError
 
 
@@ -58,7 +58,7 @@ def test_the_picture_has_a_mean_and_a_band_for_each_curve(tmp_path):
     assert [line.get_ydata()[-1] for line in axes.lines] == pytest.approx([0.6, 0.4])
     assert len(axes.collections) == 2
     assert [text.get_text() for text in axes.get_legend().texts] == [name, "random"]
-    save(figure, tmp_path / "curves.svg")
+    save(figure, picture(tmp_path / "curves.svg"))
     assert "<svg" in (tmp_path / "curves.svg").read_text(encoding="utf-8")
-    with pytest.raises(InputError, match="No such file"):
-        save(figure, tmp_path / "gone" / "curves.svg")
+    with pytest.raises(InputError, match="there is no folder"):
+        save(figure, picture(tmp_path / "gone" / "curves.svg"))
