@@ -11,8 +11,8 @@ from askwise.evaluation.measures import micro_f1
 from askwise.evaluation.report import markdown_table
 from askwise.evaluation.streaming import stream_rounds
 from askwise.service import ActiveLearner
-from askwise.service.actions.review import most_doubted
 from askwise.service.core.state.entries import Configured
+from askwise.service.operations.review import most_doubted
 
 # A set, the rows of each half of its stream, and the budget.
 STREAMS = [

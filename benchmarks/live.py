@@ -18,11 +18,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from askwise.service.errors import AskwiseError
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.read_queries import key_of
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports import connect
 from askwise.service.transports.base import Outgoing
-from askwise.service.wire.read_queries import key_of
-from askwise.service.wire.write_replies import Reply
 
 PATIENCE = 120  # seconds without progress
 BATCH = 100

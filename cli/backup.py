@@ -27,7 +27,7 @@ def backup(
     config: options.Config = None,
 ) -> None:
     """Write the whole stream to one file. Workers and oracles can keep running."""
-    from askwise.service.actions.backup import back_up
+    from askwise.service.operations.backup import back_up
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
 
@@ -55,11 +55,11 @@ def restore(
     config: options.Config = None,
 ) -> None:
     """Make a stream from a backup, on any broker. The stream must be empty or new."""
-    from askwise.service.actions.restore import folder_for, restore_stream
+    from askwise.service.operations.restore import folder_for, restore_stream
+    from askwise.service.serialization.write import rfc3339
     from askwise.service.settings import load_settings
     from askwise.service.storage.backup_file import Backup
     from askwise.service.transports import connect
-    from askwise.service.wire.write import rfc3339
 
     settings = load_settings(config, name=name, broker=broker)
     with progress_bar("Restoring"):

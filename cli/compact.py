@@ -9,7 +9,7 @@ from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 
 if TYPE_CHECKING:
-    from askwise.service.actions.compact import Plan
+    from askwise.service.operations.compact import Plan
     from askwise.service.settings import Topics
     from askwise.service.transports.base import Transport
 
@@ -23,7 +23,7 @@ def compact(
     config: options.Config = None,
 ) -> None:
     """Remove the bytes of erased instances from the broker. Workers can keep running."""
-    from askwise.service.actions.compact import compact_stream, plan_compaction
+    from askwise.service.operations.compact import compact_stream, plan_compaction
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
     from askwise.service.worker.snapshots import remove_local_snapshots

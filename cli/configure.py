@@ -42,14 +42,14 @@ def configure(
 
     What no flag names stays as it is. With no such flag, it takes the variables and --config.
     """
-    from askwise.service.actions.configure import (
+    from askwise.service.core.state.config import EDITION, LABEL_TEXTS
+    from askwise.service.operations.configure import (
         LabelChanges,
         keep_answers,
         reconfigure,
         resize,
         spelled_changes,
     )
-    from askwise.service.core.state.config import EDITION, LABEL_TEXTS
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import Journal, read_ledger
     from askwise.service.transports import connect

@@ -11,7 +11,7 @@ from askwise.cli import options
 from askwise.service.errors import REASONS, InputError, printable
 
 if TYPE_CHECKING:
-    from askwise.service.actions.dead_letters import Letter
+    from askwise.service.operations.dead_letters import Letter
 
 
 def dead_letters(
@@ -29,7 +29,7 @@ def dead_letters(
 
     Sending again helps once the cause is gone, as when a missing label has been added.
     """
-    from askwise.service.actions import dead_letters as store
+    from askwise.service.operations import dead_letters as store
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import read_ledger
     from askwise.service.transports import connect
@@ -62,7 +62,7 @@ def dead_letters(
 
 
 def _print_list(letters: Iterable["Letter"], most: int | None) -> None:
-    from askwise.service.wire.write import rfc3339
+    from askwise.service.serialization.write import rfc3339
 
     reasons, lines = Counter[str](), deque[str](maxlen=most)
     for letter in letters:

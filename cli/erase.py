@@ -33,8 +33,13 @@ def erase(
     config: options.Config = None,
 ) -> None:
     """Make a stream forget instances, with their queries and answers. This cannot be undone."""
-    from askwise.service.actions.erase import erase_ids, ids_with_meta, readmit_ids, with_wordings
     from askwise.service.core.instance import read_id
+    from askwise.service.operations.erase import (
+        erase_ids,
+        ids_with_meta,
+        readmit_ids,
+        with_wordings,
+    )
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import Journal, require_stream
     from askwise.service.transports import connect
@@ -83,7 +88,7 @@ def _conditions(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def _plan(ledger: "Ledger", ids: Sequence[str]) -> Iterator[str]:
-    from askwise.service.actions.erase import loss_of
+    from askwise.service.operations.erase import loss_of
 
     loss = loss_of(ledger, ids)
     queries, answers = counted(loss.queries, "query", "queries"), counted(loss.answers, "answer")

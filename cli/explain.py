@@ -48,9 +48,9 @@ def explain(
     if sum(each is not None for each in (text, row, id_)) != 1:
         raise InputError("give one of TEXT, --row JSON and --id ID")
 
-    from askwise.service.actions.predict import check_alike
     from askwise.service.core.reasons import explanation
     from askwise.service.learner.read_x import RowReader
+    from askwise.service.operations.predict import check_alike
     from askwise.service.settings import load_settings
 
     settings = load_settings(config, name=name, broker=broker)
@@ -78,8 +78,8 @@ def explain(
 
 
 def _parsed(row: str, settings: "Settings") -> object:
+    from askwise.service.serialization.json import parse_record
     from askwise.service.settings.fields import FieldMap
-    from askwise.service.wire.json import parse_record
 
     try:
         value = parse_record(row.encode(errors="surrogateescape"))

@@ -50,10 +50,10 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write the labelled set with its provenance, the model, or the open queries."""
-    from askwise.service.actions.current_model import stream_model
-    from askwise.service.actions.export import LABELLED_SET, count_ties, export_examples
-    from askwise.service.actions.export_without_data import export_without_data
     from askwise.service.files.writing import output_format
+    from askwise.service.operations.current_model import stream_model
+    from askwise.service.operations.export import LABELLED_SET, count_ties, export_examples
+    from askwise.service.operations.export_without_data import export_without_data
     from askwise.service.settings import load_settings
     from askwise.service.storage.archive import SAVED_LEARNER, Archive, write_archive
     from askwise.service.storage.output import Output
@@ -98,8 +98,8 @@ def export(
 def _export_pending(
     file: Path | None, settings: "Settings", annotator: str | None, force: bool
 ) -> None:
-    from askwise.service.actions.pending_export import SUFFIXES, export_pending
-    from askwise.service.actions.pending_tasks import config_path
+    from askwise.service.operations.pending_export import SUFFIXES, export_pending
+    from askwise.service.operations.pending_tasks import config_path
 
     if file is None or file.suffix.lower() not in SUFFIXES:
         raise InputError("--pending needs a FILE that ends in .csv, .xlsx or .json (Label Studio)")

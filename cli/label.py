@@ -55,15 +55,15 @@ def label(
     stop = stop_on_signals()
 
     from askwise.cli.label_sitting import Conductor
-    from askwise.service.actions.configure import spelled_changes
-    from askwise.service.backlog.folder import Folder
-    from askwise.service.backlog.output import LabelledFile, destination
-    from askwise.service.backlog.stream import (
+    from askwise.service.labelling.folder import Folder
+    from askwise.service.labelling.output import LabelledFile, destination
+    from askwise.service.labelling.stream import (
         for_backlog,
         in_folder,
         record_settings,
         without_shares,
     )
+    from askwise.service.operations.configure import spelled_changes
     from askwise.service.runtime.logs import start_logging
     from askwise.service.settings import load_settings
     from askwise.service.settings.plugins import load_callable

@@ -12,12 +12,12 @@ from typer import echo
 from askwise.cli.oracle_call import exit_soon
 from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
-from askwise.service.backlog.folder import Folder
-from askwise.service.backlog.output import LabelledFile
-from askwise.service.backlog.register import Register
-from askwise.service.backlog.sitting import Sitting, sitting_at
 from askwise.service.errors import AskwiseError, InputError
 from askwise.service.files import open_table
+from askwise.service.labelling.folder import Folder
+from askwise.service.labelling.output import LabelledFile
+from askwise.service.labelling.register import Register
+from askwise.service.labelling.sitting import Sitting, sitting_at
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.call.caller import Function
 from askwise.service.oracles.web import WebOracle, listen_safely, web_app

@@ -10,15 +10,15 @@ from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 
 if TYPE_CHECKING:
-    from askwise.service.actions.waiting_answers import Waiting
     from askwise.service.core.state.ledger import Ledger
     from askwise.service.core.training import Trained
+    from askwise.service.operations.waiting_answers import Waiting
     from askwise.service.settings import Settings
 
 
 def read_all_answers(settings: "Settings") -> "Ledger":
     """The stream's ledger with the waiting answers in it, which the user is told."""
-    from askwise.service.actions.waiting_answers import with_all_answers
+    from askwise.service.operations.waiting_answers import with_all_answers
     from askwise.service.transports import connect
 
     with connect(settings, create=False) as transport, progress_bar("Reading the journal") as bar:
@@ -32,7 +32,7 @@ def load_model(
     path: Path | None, settings: "Settings"
 ) -> tuple["Ledger", "Trained", list[str] | None]:
     """The file's, or else the stream's. Also its columns, if it learned from a DataFrame."""
-    from askwise.service.actions.current_model import saved_model, stream_model
+    from askwise.service.operations.current_model import saved_model, stream_model
     from askwise.service.storage.without_data import WithoutData, read_model
 
     if path is None:

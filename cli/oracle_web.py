@@ -43,7 +43,7 @@ def web(
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.web import WebOracle, listen_safely, web_app
     from askwise.service.oracles.web.suggesting.own_model import OwnModel
-    from askwise.service.recipes.by_name import allowed_modules
+    from askwise.service.pipeline.by_name import allowed_modules
     from askwise.service.runtime.http import serving
     from askwise.service.runtime.logs import start_logging
     from askwise.service.runtime.stopping import stop_on_signals

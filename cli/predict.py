@@ -14,8 +14,8 @@ from askwise.cli.wording import counted
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
-    from askwise.service.actions.kept_answers import KeptAnswers
     from askwise.service.files import ReadOptions
+    from askwise.service.operations.kept_answers import KeptAnswers
 
 
 @file_options.reads_files
@@ -55,9 +55,9 @@ def predict(
     if file is None:
         raise InputError("give a FILE to label, or --model FILE --http HOST:PORT to serve a model")
 
-    from askwise.service.actions.predict import PREDICTIONS, predict_file
     from askwise.service.files import open_table
     from askwise.service.files.writing import output_format
+    from askwise.service.operations.predict import PREDICTIONS, predict_file
     from askwise.service.settings import load_settings
     from askwise.service.storage.output import Output
 

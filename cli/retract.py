@@ -42,8 +42,8 @@ def retract(
     config: options.Config = None,
 ) -> None:
     """Take the answers that meet every condition out of the model and the exports."""
-    from askwise.service.actions.retract import Retraction, ask_again
     from askwise.service.core.state.taking_back import retraction_of
+    from askwise.service.operations.retract import Retraction, ask_again
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import Journal
     from askwise.service.transports import connect
@@ -96,7 +96,7 @@ def _time(flag: str, given: str | None) -> float | None:
 
 
 def _plan(verb: str, answers: Sequence["Answered"]) -> Iterator[str]:
-    from askwise.service.wire.write import rfc3339
+    from askwise.service.serialization.write import rfc3339
 
     instances = counted(len({each.id for each in answers}), "instance")
     times = [each.source.timestamp for each in answers]

@@ -12,7 +12,7 @@ from askwise.cli.progress import progress_bar
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
-    from askwise.service.actions.review import Doubt
+    from askwise.service.operations.review import Doubt
     from askwise.service.settings import Settings
 
 _TEXT_SHOWN = 90
@@ -32,8 +32,8 @@ def review(
     config: options.Config = None,
 ) -> None:
     """List the answers that the model doubts most, and optionally have them checked."""
-    from askwise.service.actions.review import most_doubted
-    from askwise.service.recipes.by_name import allowed_modules, build_recipe
+    from askwise.service.operations.review import most_doubted
+    from askwise.service.pipeline.by_name import allowed_modules, build_recipe
     from askwise.service.settings import load_settings
 
     if to_others and not send:

@@ -12,9 +12,9 @@ from askwise.cli.wording import counted
 from askwise.service.errors import AskwiseError
 
 if TYPE_CHECKING:
-    from askwise.service.actions.corrections import CorrectionCheck
-    from askwise.service.actions.send import Sender, SendPlan
     from askwise.service.files import OnProgress, ReadOptions, Table
+    from askwise.service.operations.corrections import CorrectionCheck
+    from askwise.service.operations.send import Sender, SendPlan
     from askwise.service.settings import Settings
     from askwise.service.transports.base import Transport
 
@@ -47,10 +47,10 @@ def send(
     reading: "ReadOptions",
 ) -> None:
     """Publish a file's rows as instances, or as answered examples."""
-    from askwise.service.actions.pending_files import read_filled, refuse_as_table
-    from askwise.service.actions.send import Sender, SendPlan
-    from askwise.service.actions.send_warning import BudgetCheck
     from askwise.service.files import open_table
+    from askwise.service.operations.pending_files import read_filled, refuse_as_table
+    from askwise.service.operations.send import Sender, SendPlan
+    from askwise.service.operations.send_warning import BudgetCheck
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
 
@@ -96,7 +96,7 @@ def _corrections(
 ) -> "CorrectionCheck | None":
     if not plan.labelled:
         return None
-    from askwise.service.actions.corrections import CorrectionCheck  # it loads SciPy
+    from askwise.service.operations.corrections import CorrectionCheck  # it loads SciPy
 
     return CorrectionCheck(transport, settings, plan.annotator, plan.overrule)
 

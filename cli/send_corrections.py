@@ -8,7 +8,7 @@ from askwise.cli.wording import counted
 from askwise.service.errors import quoted
 
 if TYPE_CHECKING:
-    from askwise.service.actions.corrections import CorrectionCheck
+    from askwise.service.operations.corrections import CorrectionCheck
 
 _SHOWN = 3
 

@@ -7,12 +7,12 @@ from typer import echo
 
 from askwise.cli.send_corrections import correction_notes
 from askwise.cli.wording import counted
-from askwise.service.actions.filled_sheet import Filled
-from askwise.service.actions.pending_answers import SENT, Fate, send_filled, sort_out
-from askwise.service.actions.pending_tasks import NUMBERED
-from askwise.service.actions.send import SendPlan
-from askwise.service.actions.waiting_answers import with_all_answers
 from askwise.service.errors import InputError, quoted
+from askwise.service.operations.filled_sheet import Filled
+from askwise.service.operations.pending_answers import SENT, Fate, send_filled, sort_out
+from askwise.service.operations.pending_tasks import NUMBERED
+from askwise.service.operations.send import SendPlan
+from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports import connect
 

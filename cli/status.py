@@ -26,9 +26,9 @@ def status(
     config: options.Config = None,
 ) -> None:
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
-    from askwise.service.actions.status import stream_status
-    from askwise.service.actions.target_status import target_status
-    from askwise.service.actions.waiting_answers import WaitingAnswers
+    from askwise.service.operations.status import stream_status
+    from askwise.service.operations.target_status import target_status
+    from askwise.service.operations.waiting_answers import WaitingAnswers
     from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import read_ledger
     from askwise.service.transports import connect

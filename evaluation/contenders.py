@@ -6,7 +6,7 @@ from typing import Any
 
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.training import Recipe
-from askwise.service.recipes.by_name import build_recipe, modules_named
+from askwise.service.pipeline.by_name import build_recipe, modules_named
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from askwise.service.core.batch import Batch
-from askwise.service.core.choosing.chooser import Chooser, Ownership
-from askwise.service.core.choosing.word_counter import WordCounter
 from askwise.service.core.culprits import predict_around_refusals
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
+from askwise.service.core.selection.chooser import Chooser, Ownership
+from askwise.service.core.selection.word_counter import WordCounter
 from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askwise.models.base import Prediction
-from askwise.service.core.deciding.decider import unsure_table
+from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reasons.explanation import Question, explain, known_instance
 from askwise.service.core.reports.label_estimates import can_estimate, label_estimates
 from askwise.service.core.reports.learning_gain import learning
@@ -31,10 +31,10 @@ from askwise.service.learner.local_stream import LocalStream
 from askwise.service.learner.opening import new_archive, saved_archive
 from askwise.service.learner.read_x import RowReader, as_ids, id_list
 from askwise.service.learner.read_y import as_answers
+from askwise.service.serialization.write import suspect_rows
 from askwise.service.storage.archive import SAVED_LEARNER, write_archive
 from askwise.service.storage.output import Output
 from askwise.service.storage.without_data import WITHOUT_DATA, WithoutData, write_without_data
-from askwise.service.wire.write import suspect_rows
 
 
 class ActiveLearner:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from askwise.service.core.choosing.chooser import Ownership
 from askwise.service.core.instance import Instance
 from askwise.service.core.proposer import Proposer
+from askwise.service.core.selection.chooser import Ownership
 from askwise.service.core.state.answers import (
     Said,
     check_same_content,
@@ -26,8 +26,8 @@ from askwise.service.core.state.ledger import Outcome
 from askwise.service.core.training import Trained, TrainingFailed, is_current, training_job
 from askwise.service.errors import quoted
 from askwise.service.learner.read_x import RowReader, as_ids, id_list, row_count
-from askwise.service.recipes.by_name import build_recipe, modules_named
-from askwise.service.recipes.revising import revised
+from askwise.service.pipeline.by_name import build_recipe, modules_named
+from askwise.service.pipeline.revising import revised
 from askwise.service.storage.archive import Archive
 
 

@@ -13,8 +13,8 @@ from askwise.service.core.state.entries import (
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
 from askwise.service.learner.local_stream import now
-from askwise.service.recipes.by_name import modules_named
-from askwise.service.recipes.revising import revised
+from askwise.service.pipeline.by_name import modules_named
+from askwise.service.pipeline.revising import revised
 from askwise.service.settings.labels_file import with_labels_file
 from askwise.service.storage.archive import Archive, read_archive
 

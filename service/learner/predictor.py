@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from askwise.models.base import Prediction
 from askwise.models.features import Features
 from askwise.service.core.batch import encode
-from askwise.service.core.deciding.decider import unsure_table
+from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reasons.explanation import Question, explain
 from askwise.service.errors import InputError
 from askwise.service.learner.read_x import RowReader, is_frame
-from askwise.service.recipes.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_recipe
 from askwise.service.storage.without_data import WithoutData, read_model
 
 

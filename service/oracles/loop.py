@@ -9,8 +9,8 @@ from threading import Event
 from typing import Protocol, Self
 
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.read_queries import Key
 from askwise.service.transports.retry import Retry, Stopped
-from askwise.service.wire.read_queries import Key
 
 logger = logging.getLogger(__name__)
 

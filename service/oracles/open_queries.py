@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from askwise.service.serialization.read_queries import Key
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Delivery, Position, Transport
 from askwise.service.transports.pinned import PinnedSubscription, TopicRecreated, is_another_topic
-from askwise.service.wire.read_queries import Key
 
 
 class Place(NamedTuple):

@@ -17,10 +17,10 @@ from askwise.service.files.labelling import Labelling
 from askwise.service.files.table import Labels
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.read_queries import QueryFields, key_of
+from askwise.service.serialization.write_replies import Reply, Verdict
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
-from askwise.service.wire.read_queries import QueryFields, key_of
-from askwise.service.wire.write_replies import Reply, Verdict
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,16 @@ from askwise.service.errors import InputError
 from askwise.service.oracles.erasure_watch import ErasureWatch
 from askwise.service.oracles.history import History, Said
 from askwise.service.oracles.open_queries import OpenQueries, Place
+from askwise.service.serialization.read_queries import (
+    Key,
+    QueryFields,
+    key_of,
+    may_answer,
+    read_query,
+)
+from askwise.service.serialization.write_replies import Reply, Verdict, answer_fields, answer_record
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Record, Transport
-from askwise.service.wire.read_queries import Key, QueryFields, key_of, may_answer, read_query
-from askwise.service.wire.write_replies import Reply, Verdict, answer_fields, answer_record
 
 MAX_ANNOTATOR_LENGTH = 100
 

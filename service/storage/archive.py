@@ -17,8 +17,8 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from askwise.models.base import State
-from askwise.service.core.deciding.decider import Decider
 from askwise.service.core.instance import Instance, Json
+from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.state.entries import FutureFormat
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Recipe, Trained, training_job

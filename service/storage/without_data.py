@@ -11,8 +11,8 @@ import numpy as np
 from askwise.models.distilled import DistilledModel, distil
 from askwise.models.features import Features, Floats
 from askwise.models.kernel import KernelModel
-from askwise.service.core.deciding.decider import Decider
 from askwise.service.core.instance import Json
+from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.state.config import DECISION_SETTINGS, StreamConfig
 from askwise.service.core.state.entries import Configured
 from askwise.service.core.state.ledger import Ledger

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from askwise.service.core.state.entries import Answered
 from askwise.service.core.state.ledger import Outcome
+from askwise.service.serialization.faults import Fault
+from askwise.service.serialization.read_answers import AnswerOrder, read_answers, resumed
+from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Position, Record
 from askwise.service.transports.pinned import PinnedSubscription
-from askwise.service.wire.faults import Fault
-from askwise.service.wire.read_answers import AnswerOrder, read_answers, resumed
-from askwise.service.wire.read_instances import InstanceReader
 from askwise.service.worker.monitoring.metrics import Metrics
 
 

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from zlib import crc32
 
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
+from askwise.service.serialization.read_queries import Key, key_of, read_query
 from askwise.service.transports.base import BrokerRefusal, Transport
 from askwise.service.transports.pinned import Looks
 from askwise.service.transports.scanning import scan
-from askwise.service.wire.read_queries import Key, key_of, read_query
 from askwise.service.worker.partitions import Partitions
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ import numpy as np
 from askwise.service.core.batch import Batch
 from askwise.service.core.state.entries import Asked, Progress, Spent
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
+from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
 from askwise.service.transports.base import Position, Record, Transport
 from askwise.service.transports.pinned import is_another_topic
 from askwise.service.transports.scanning import scan
-from askwise.service.wire.checkpoint import Checkpoint, backlog_start, first_offsets
 
 
 @dataclass

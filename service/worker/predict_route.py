@@ -13,11 +13,11 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 from askwise.service.messages import Instance
 from askwise.service.runtime.http import bearer_check, read_body
+from askwise.service.serialization.decoding.translator import Translator
+from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.write import prediction_rows
 from askwise.service.settings import Settings
 from askwise.service.transports.base import Record, RegistryUnavailable
-from askwise.service.wire.decoding.translator import Translator
-from askwise.service.wire.read_instances import InstanceReader
-from askwise.service.wire.write import prediction_rows
 from askwise.service.worker.explain_option import ExplainOption, Turns
 from askwise.service.worker.explain_reply import Predictions
 

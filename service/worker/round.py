@@ -9,24 +9,24 @@ from dataclasses import replace
 from functools import partial
 
 from askwise.service.core.batch import Batch
-from askwise.service.core.choosing.chooser import Ownership
-from askwise.service.core.choosing.shortlist import unspent_rows
 from askwise.service.core.proposer import Proposer
+from askwise.service.core.selection.chooser import Ownership
+from askwise.service.core.selection.shortlist import unspent_rows
 from askwise.service.core.state.budget import Share
 from askwise.service.core.state.entries import Asked, Entry
 from askwise.service.core.state.ledger import AcceptedQuery, Outcome
 from askwise.service.core.state.versions import LATER_FIELDS, config_version
 from askwise.service.core.training import Trained
+from askwise.service.serialization.erased_instances import without_erased
+from askwise.service.serialization.faults import Fault, discreet
+from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Delivery, Outgoing, Position, Record, Transport
 from askwise.service.transports.limits import MAX_POLL_BYTES, size_of
 from askwise.service.transports.pinned import PinnedSubscription
 from askwise.service.transports.rereading import Rereading
-from askwise.service.wire.erased_instances import without_erased
-from askwise.service.wire.faults import Fault, discreet
-from askwise.service.wire.read_instances import InstanceReader
-from askwise.service.wire.write import Outbox
 from askwise.service.worker.answers import AnswerRecorder
 from askwise.service.worker.journal_clock import JournalClock
 from askwise.service.worker.lost_queries import LostQueries

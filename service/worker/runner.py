@@ -11,12 +11,12 @@ from functools import partial
 from askwise.service.core.reports.blind_spending import BlindSpendingWatch
 from askwise.service.core.state.budget import Total
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.serialization.checkpoint import backlog_starts
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect
 from askwise.service.transports.base import Transport
 from askwise.service.transports.retry import Retry, Stopped
-from askwise.service.wire.checkpoint import backlog_starts
 from askwise.service.worker.monitoring.gauges import Gauges
 from askwise.service.worker.monitoring.health import Health
 from askwise.service.worker.monitoring.metrics import Metrics

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 
-from askwise.service.actions.configure import record_or_follow
 from askwise.service.core.state.entries import Beginning
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.recipes.by_name import allowed_modules
+from askwise.service.operations.configure import record_or_follow
+from askwise.service.pipeline.by_name import allowed_modules
+from askwise.service.serialization.arrow.framing import require_pyarrow
+from askwise.service.serialization.decoding.translator import Translator
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.archive import Archive
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Transport
-from askwise.service.wire.arrow.framing import require_pyarrow
-from askwise.service.wire.decoding.translator import Translator
 from askwise.service.worker.monitoring.metrics import Metrics
 from askwise.service.worker.snapshots import Snapshots
 from askwise.service.worker.trainer import Trainer

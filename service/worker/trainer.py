@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
 
-from askwise.service.actions.configure import differences
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Entry, Excluded
 from askwise.service.core.state.ledger import Ledger
@@ -20,7 +19,8 @@ from askwise.service.core.training import (
     training_job,
 )
 from askwise.service.errors import InputError, quoted
-from askwise.service.recipes.by_name import build_recipe
+from askwise.service.operations.configure import differences
+from askwise.service.pipeline.by_name import build_recipe
 from askwise.service.storage.archive import Archive
 from askwise.service.worker.monitoring.metrics import Metrics
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from askwise.service.actions.export_without_data import export_without_data
 from askwise.service.errors import InputError
+from askwise.service.operations.export_without_data import export_without_data
 from askwise.service.oracles.web.finding.search import Search
 from askwise.service.oracles.web.finding.words import Words
+from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.rewrite import in_pieces
 from askwise.service.storage.output import OWN_STATE, Output
-from askwise.service.wire.read_instances import InstanceReader
-from askwise.service.wire.rewrite import in_pieces
 from support.arrow import as_json_predictions, ipc, read
 from support.moving import askwise, held
 from support.stream import open_stream, rows, truth
@@ -92,7 +92,7 @@ def test_predictions_are_split_to_fit(stream):
 
 def test_a_failed_model_gives_blank_predictions(stream, monkeypatch):
     worker = stream.worker(predictions_format="arrow", unsure="on")
-    monkeypatch.setattr("askwise.service.wire.write._predicted", None)
+    monkeypatch.setattr("askwise.service.serialization.write._predicted", None)
     stream.send(ipc(TICKETS[:1]))
     stream.drain(worker)
     (row,) = as_json_predictions(*held(stream, stream.topics.predictions))
@@ -222,7 +222,7 @@ def test_an_export_without_data_is_measured_on_arrow_rows(stream, tmp_path):
 
 def test_a_poll_that_expands_too_far_is_served_and_read_again_in_parts(each_stream, monkeypatch):
     stream, job = each_stream, {"budget": "100", "max_pending": 1, "strategy": "random"}
-    monkeypatch.setattr("askwise.service.wire.arrow.opening.MAX_INSTANCES_A_RECORD", 15)
+    monkeypatch.setattr("askwise.service.serialization.arrow.opening.MAX_INSTANCES_A_RECORD", 15)
     first = stream.worker(**job)
     stream.send(*(ipc(rows(start, start + 10)) for start in range(0, 70, 10)))
     stream.drain(first)

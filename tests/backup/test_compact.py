@@ -5,13 +5,13 @@ from itertools import count
 
 import pytest
 
-from askwise.service.actions.compact import compact_stream
 from askwise.service.core.state.entries import encode_entry
 from askwise.service.errors import InputError
+from askwise.service.operations.compact import compact_stream
 from askwise.service.oracles.erasure_watch import ErasureWatch
+from askwise.service.serialization.read_queries import Key
 from askwise.service.storage.journal import JournalCompacted, read_ledger
 from askwise.service.transports.base import BrokerRefusal
-from askwise.service.wire.read_queries import Key
 from askwise.service.worker import snapshots as snapshots_module
 from askwise.service.worker.snapshots import Snapshots
 from support.moving import (

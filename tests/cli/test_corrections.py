@@ -103,7 +103,7 @@ def test_without_the_journal_the_rows_are_sent_unchecked(stream, monkeypatch):
     def denied(*_):
         raise AccessDenied("not allowed")
 
-    monkeypatch.setattr("askwise.service.actions.corrections.with_all_answers", denied)
+    monkeypatch.setattr("askwise.service.operations.corrections.with_all_answers", denied)
     assert "could not be checked" in send("id,labels\na,billing\n")
     assert "a" not in exported()[0]
 
@@ -116,7 +116,7 @@ def test_the_latest_that_overrules_wins_on_the_labels_that_it_judges(tmp_path):
     learner.teach([0], [{"y": True}], annotator="boss", overrule=True)
     learner.save(tmp_path / "saved")
     for each in (learner, ActiveLearner.load(tmp_path / "saved")):
-        assert each._ledger.examples.by_id["0"].verdict.present == {0, 1}
+        assert each._ledger.examples.by_id["0"].consensus.present == {0, 1}
 
 
 @pytest.mark.parametrize(("overrules", "version"), [(False, 1), (True, 4)])

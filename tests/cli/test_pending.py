@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.service import InputError
-from askwise.service.actions.pending_export import export_pending
 from askwise.service.core.state.entries import Doubted, encode_entry
+from askwise.service.operations.pending_export import export_pending
 from askwise.service.settings import Topics, load_settings
 from askwise.service.storage.journal import ledger_of
 from askwise.service.transports import connect

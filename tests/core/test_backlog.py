@@ -6,8 +6,8 @@ import pytest
 from askwise.models.base import Model, Prediction
 from askwise.service import ActiveLearner
 from askwise.service.core.batch import Batch
-from askwise.service.core.choosing import backlog, chooser
 from askwise.service.core.instance import Instance
+from askwise.service.core.selection import backlog, chooser
 from askwise.strategies.base import Strategy, highest
 
 ROWS = 30_000

@@ -46,7 +46,7 @@ class Stream:
         self.fold(propose_answer(self.ledger, id, said, annotator, source, checks=checks))
 
     def verdict(self, id):
-        return self.ledger.labels.current.judged(self.ledger.examples.by_id[id].verdict)
+        return self.ledger.labels.current.judged(self.ledger.examples.by_id[id].consensus)
 
 
 def test_people_overrule_the_function_and_vote_among_themselves():

@@ -14,7 +14,7 @@ from askwise.service.core.state.config import EDITION, StreamConfig
 from askwise.service.core.state.entries import Erased, Retracted
 from askwise.service.core.state.taking_back import id_digest
 from askwise.service.core.state.versions import as_recorded
-from askwise.service.recipes.revising import revised
+from askwise.service.pipeline.revising import revised
 from askwise.service.storage import archive_columns
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.output import OWN_STATE, Output

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from askwise.service import ActiveLearner, Predictor
-from askwise.service.core.deciding import rules as deciding
+from askwise.service.core.prediction import rules as deciding
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Configured
 from askwise.service.core.state.ledger import Ledger
@@ -14,7 +14,7 @@ from askwise.service.core.state.rule_changes import carried_rules, check_rules
 from askwise.service.core.state.rule_text import Rule, read_rules
 from askwise.service.core.state.rules import Rules
 from askwise.service.errors import InputError
-from askwise.service.recipes.revising import revised
+from askwise.service.pipeline.revising import revised
 
 NAMES = tuple("abcdefg")
 EVERY_SET = np.array(list(product([False, True], repeat=len(NAMES))))
@@ -164,7 +164,7 @@ def test_a_labels_file_gives_rules(tmp_path):
 
 def verdicts(ledger):
     examples = ledger.examples.by_id.items()
-    return {id_: ledger.labels.current.judged(each.verdict) for id_, each in examples}
+    return {id_: ledger.labels.current.judged(each.consensus) for id_, each in examples}
 
 
 def test_answers_are_completed_or_flagged_by_the_present_rules():

@@ -34,7 +34,9 @@ def stream(**config):
 
 
 def summary(ledger):
-    examples = {id_: (e.votes, e.retracted, e.verdict) for id_, e in ledger.examples.by_id.items()}
+    examples = {
+        id_: (e.votes, e.retracted, e.consensus) for id_, e in ledger.examples.by_id.items()
+    }
     counts = ledger.generation, ledger.retracted, ledger.erased_queries, ledger.expired
     books = list(ledger.queries), list(ledger.pending), list(ledger.repeats), ledger.wanted
     return examples, counts, books, vars(ledger.account), vars(ledger.erased), ledger.progress

@@ -5,7 +5,7 @@ import pytest
 
 from askwise.models.kernel.fit import Fit
 from askwise.service import ActiveLearner, Predictor
-from askwise.service.core.deciding.cuts import cut_for
+from askwise.service.core.prediction.cuts import cut_for
 from askwise.service.core.state.entries import decode_entry, encode_entry
 from askwise.service.core.state.targets import Target
 from askwise.service.errors import InputError

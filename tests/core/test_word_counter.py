@@ -5,8 +5,8 @@ import pytest
 
 from askwise.service import ActiveLearner
 from askwise.service.core.batch import Batch
-from askwise.service.core.choosing.word_counter import WordCounter
 from askwise.service.core.instance import Instance
+from askwise.service.core.selection.word_counter import WordCounter
 from askwise.service.core.state.entries import Surveyed, Unreadable, decode_entry, encode_entry
 from askwise.service.core.state.ledger import Outcome
 from askwise.service.storage.archive import read_archive

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from askwise.service.actions.status import stream_status
+from askwise.service.operations.status import stream_status
 from askwise.service.storage.journal import read_ledger
 from askwise.service.transports.base import Outgoing
 from support.processes import fetch, wait_for

@@ -10,11 +10,11 @@ from kafka import KafkaAdminClient
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
-from askwise.service.actions.dead_letters import read_letters
-from askwise.service.actions.send import Sender, SendPlan
-from askwise.service.actions.status import stream_status
-from askwise.service.actions.waiting_answers import with_all_answers
 from askwise.service.files import open_table
+from askwise.service.operations.dead_letters import read_letters
+from askwise.service.operations.send import Sender, SendPlan
+from askwise.service.operations.status import stream_status
+from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.oracles import AnswerKey, ReplayOracle
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.web import WebOracle

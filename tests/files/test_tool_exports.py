@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from askwise.service.actions.send import Sender, SendPlan
 from askwise.service.errors import InputError
 from askwise.service.files import open_table
+from askwise.service.operations.send import Sender, SendPlan
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports import connect
 

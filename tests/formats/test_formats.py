@@ -11,7 +11,7 @@ from askwise.service import ActiveLearner
 from askwise.service.core.state.entries import decode_entry
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.votes import as_targets
-from askwise.service.recipes.word_tables import table_digest
+from askwise.service.pipeline.word_tables import table_digest
 from askwise.service.storage import archive
 
 HERE = Path(__file__).parent
@@ -25,7 +25,7 @@ def test_journal_format_1():
     assert ledger.config.labels == ("z", "b", "c", "d")
     assert (ledger.seen({}), ledger.account.spent, ledger.expired) == (1000, 4, 1)
     assert (ledger.pending["seed"].asked.round, ledger.probes[0].changed) == (2, 0.25)
-    verdicts = [ledger.examples.by_id[id_].verdict for id_ in ("dense", "named", "seed")]
+    verdicts = [ledger.examples.by_id[id_].consensus for id_ in ("dense", "named", "seed")]
     np.testing.assert_array_equal(
         as_targets(verdicts, ledger.labels.current.numbers),
         [[1, 0, 0, np.nan], [0, np.nan, 1, np.nan], [0, 1, 0, np.nan]],
@@ -95,7 +95,7 @@ def test_journal_format_4():
     assert (list(ledger.examples.by_id), ledger.account.spent) == (["a", "b", "c", "d"], 1)
     assert (ledger.retracted, ledger.examples.labelled) == (2, 2)
     assert (ledger.estimate.hits, ledger.estimate.unanswered) == ((1.5, 0), 9)
-    overruled = ledger.examples.by_id["d"].verdict  # as mere votes, its two answers would tie
+    overruled = ledger.examples.by_id["d"].consensus  # as mere votes, its two answers would tie
     assert as_targets([overruled], ledger.labels.current.numbers).tolist() == [[0, 1]]
 
 

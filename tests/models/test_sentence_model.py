@@ -6,9 +6,9 @@ import pytest
 from askwise.models import Features
 from askwise.service import ActiveLearner, InputError
 from askwise.service.core.state.config import DEFAULT_EMBEDDING
-from askwise.service.recipes.embedder import Embedder
-from askwise.service.recipes.model_files import file_finder
-from askwise.service.recipes.sentence_model import DEFAULT_REVISION, SentenceModel
+from askwise.service.pipeline.embedder import Embedder
+from askwise.service.pipeline.model_files import file_finder
+from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel
 from support.data import missing
 from support.hub import mock_hub
 

@@ -9,9 +9,9 @@ from askwise.models.features.hashing import hash_rows
 from askwise.models.features.words import words
 from askwise.service import ActiveLearner, InputError
 from askwise.service.core.state.config import DEFAULT_EMBEDDING
-from askwise.service.recipes import by_name as catalog
-from askwise.service.recipes.embedder import Embedder
-from askwise.service.recipes.sentence_model import DEFAULT_REVISION, SentenceModel
+from askwise.service.pipeline import by_name as catalog
+from askwise.service.pipeline.embedder import Embedder
+from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel
 from support.data import missing
 from support.tasks import micro_f1
 
@@ -122,7 +122,7 @@ def test_a_labelled_text_is_embedded_once_even_across_a_save(monkeypatch, tmp_pa
 
     embed.method = ""
     monkeypatch.setattr(catalog, "SentenceModel", lambda name, edition: embed)
-    monkeypatch.setattr("askwise.service.recipes.embedder._RECENT", 40)
+    monkeypatch.setattr("askwise.service.pipeline.embedder._RECENT", 40)
     learner, labelled = ActiveLearner(["odd"], "25%", embedding=True), []
     for start in range(0, 60, 12):
         ids = learner.query([f"text {n}" for n in range(start, start + 12)])

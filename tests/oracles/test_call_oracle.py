@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from askwise.service.actions.dead_letters import read_letters, resend, why_not_resend
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
+from askwise.service.operations.dead_letters import read_letters, resend, why_not_resend
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.call.caller import checked
 from askwise.service.oracles.call.failures import WrongReturn, failure_of, redacted

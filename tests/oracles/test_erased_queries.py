@@ -2,15 +2,15 @@ from contextlib import closing
 
 import pytest
 
-from askwise.service.actions.erase import erase_ids, readmit_ids
+from askwise.service.operations.erase import erase_ids, readmit_ids
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.board import Board
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
 from askwise.service.oracles.web.stream_view import StreamView
+from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import BrokerRefusal
-from askwise.service.wire.read_queries import Key
-from askwise.service.wire.write_replies import Reply
 from support.stream import open_stream, rows
 
 

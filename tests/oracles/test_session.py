@@ -1,8 +1,8 @@
 from contextlib import closing
 
 from askwise.service.oracles.session import Session
-from askwise.service.wire.read_queries import Key, key_of
-from askwise.service.wire.write_replies import Reply
+from askwise.service.serialization.read_queries import Key, key_of
+from askwise.service.serialization.write_replies import Reply
 from support.processes import wait_for
 from support.public_topics import public_topics
 

@@ -12,14 +12,14 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.state import entries
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.serialization import read_answers
+from askwise.service.serialization.read_answers import AnswerOrder
+from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import Topics
 from askwise.service.storage import journal
 from askwise.service.transports.base import Position
 from askwise.service.transports.pinned import PinnedSubscription
 from askwise.service.transports.rereading import Rereading
-from askwise.service.wire import read_answers
-from askwise.service.wire.read_answers import AnswerOrder
-from askwise.service.wire.read_instances import InstanceReader
 from askwise.service.worker import partitions, snapshots, startup
 from askwise.service.worker import round as worker_round
 from askwise.service.worker.answers import AnswerRecorder

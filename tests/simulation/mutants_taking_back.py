@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from askwise.service.actions import compact
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.state import ledger
 from askwise.service.core.state.entries import Asked, Erased
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import Erasures
+from askwise.service.operations import compact
 from simulation.mutants import CHEAP, around, caught_by
 from simulation.world import takes_back
 

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 
 from greenlet import greenlet
 
-from askwise.service.actions.configure import reconfigure
 from askwise.service.core.state.entries import FutureFormat
 from askwise.service.errors import InputError
+from askwise.service.operations.configure import reconfigure
 from askwise.service.settings import Topics
 from askwise.service.storage.journal import Journal, JournalCompacted
 from askwise.service.transports.base import BrokerUnavailable

@@ -5,7 +5,7 @@ import logging
 from functools import cache, lru_cache
 from unittest.mock import patch
 
-from askwise.service.recipes import by_name
+from askwise.service.pipeline import by_name
 from askwise.service.storage import journal
 from askwise.service.worker import snapshots
 from simulation.checker import judge

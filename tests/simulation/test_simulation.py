@@ -8,8 +8,8 @@ import pytest
 
 from askwise.models.features.word_counts import Survey
 from askwise.models.lessons import Lessons
-from askwise.service.core.choosing import word_counter as surveyor
 from askwise.service.core.reports import learning_gain
+from askwise.service.core.selection import word_counter as surveyor
 from askwise.service.core.state.ledger import Ledger, Outcome
 from simulation import mutants_taking_back  # noqa: F401  (adds to MUTANTS)
 from simulation.mutants import MUTANTS

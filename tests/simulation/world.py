@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from askwise.service.actions.configure import LabelChanges
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance
 from askwise.service.core.state.entries import Spent
+from askwise.service.operations.configure import LabelChanges
 from askwise.service.settings import Topics, load_settings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports.base import Outgoing

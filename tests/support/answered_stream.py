@@ -45,4 +45,4 @@ class AnsweredStream(ExitStack):
 
     def verdict(self, id):
         ledger = self._worker.ledger
-        return ledger.labels.current.judged(ledger.examples.by_id[id].verdict)
+        return ledger.labels.current.judged(ledger.examples.by_id[id].consensus)

@@ -5,9 +5,9 @@ from functools import cache
 
 import pyarrow as pa
 
+from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import Settings
 from askwise.service.transports.base import Record
-from askwise.service.wire.read_instances import InstanceReader
 
 
 def ipc(table, file=False, rows_a_batch=None, **options):

@@ -3,12 +3,12 @@
 import json
 from contextlib import closing, contextmanager
 
-from askwise.service.actions.configure import reconfigure
+from askwise.service.operations.configure import reconfigure
+from askwise.service.serialization.read_answers import read_answers
+from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.transports.base import Outgoing
-from askwise.service.wire.read_answers import read_answers
-from askwise.service.wire.read_instances import InstanceReader
 from support.web import call, insist
 
 TEXTS = {

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
-from askwise.service.actions.status import stream_status
+from askwise.service.operations.status import stream_status
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import read_ledger
 from askwise.service.transports.base import Outgoing

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 import numpy as np
 import pytest
 
-from askwise.service.actions.status import stream_status
 from askwise.service.core.state.entries import Answered
+from askwise.service.operations.status import stream_status
 from askwise.service.storage.journal import read_ledger
 from askwise.service.transports.base import BrokerUnavailable, Outgoing
 from support.processes import wait_for

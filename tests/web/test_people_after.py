@@ -85,7 +85,7 @@ def test_people_get_what_the_function_leaves_and_overrule_it(site, asked, visit,
 
     def verdicts():
         examples = read_ledger(site.public.transport, site.public.topics).examples.by_id
-        return {id: sorted(example.verdict.present) for id, example in examples.items()}
+        return {id: sorted(example.consensus.present) for id, example in examples.items()}
 
     right = {id: [0] if id in FOR_PEOPLE else [1] for id in SAID}
     wait_for(lambda: verdicts() == right, "people's answers to overrule")

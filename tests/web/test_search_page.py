@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from askwise.service.actions.configure import LabelChanges
+from askwise.service.operations.configure import LabelChanges
 from askwise.service.oracles.web.finding import search as searching
 from askwise.service.transports.base import AccessDenied
 from askwise.service.transports.embedded.transport import EmbeddedTransport
@@ -54,7 +54,7 @@ def test_what_is_found_is_labelled_by_keyboard_under_the_rules(site, visit):
     expect(page, "#found .state >> nth=1").to_have_text("Saved as unasked: none applies")
     ledger = stream.learn()
     assert ledger.examples.by_id["c"].instance.text == TEXTS["c"]
-    assert ledger.labels.current.named(ledger.examples.by_id["a"].verdict.present) == [
+    assert ledger.labels.current.named(ledger.examples.by_id["a"].consensus.present) == [
         "billing",
         "bug",
     ]
@@ -62,7 +62,7 @@ def test_what_is_found_is_labelled_by_keyboard_under_the_rules(site, visit):
     press(page)
     page.click("#found-ticks >> text=Withdraw")
     expect(page, "#found .state >> nth=1").to_have_text("Withdrawn")
-    assert not stream.learn().examples.by_id["c"].verdict.judged
+    assert not stream.learn().examples.by_id["c"].consensus.judged
 
 
 def test_with_many_labels_typing_finds_one_and_changes_are_followed(site, visit):

@@ -109,7 +109,7 @@ def test_half_judged_queries_leave_room_for_more(live):
 
 
 def test_an_older_stream_folds_as_before_and_its_second_opinion_waits(live, monkeypatch):
-    monkeypatch.setattr("askwise.service.wire.desk_notes.config_version", lambda config: 3)
+    monkeypatch.setattr("askwise.service.serialization.desk_notes.config_version", lambda config: 3)
     ann, bob = team(live.start(second_opinions=1))
     assert ann.answer("t0", {"account": False}) == []
     live.await_queries(2)

@@ -11,12 +11,12 @@ from askwise.service.core.state.entries import FutureFormat, decode_entry, encod
 from askwise.service.core.state.ledger import Outcome
 from askwise.service.errors import REASONS
 from askwise.service.messages import DeadLetter
+from askwise.service.serialization.read_answers import read_answers
+from askwise.service.serialization.read_instances import MAX_FAULTS_A_RECORD, InstanceReader
+from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.settings.fields import FieldMap
 from askwise.service.transports.base import Record
-from askwise.service.wire.read_answers import read_answers
-from askwise.service.wire.read_instances import MAX_FAULTS_A_RECORD, InstanceReader
-from askwise.service.wire.write import Outbox
 from support.journal import Folding, answered, asked
 
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from askwise.cli.status import _lines
-from askwise.service.core.choosing import chooser
+from askwise.service.core.selection import chooser
 from askwise.service.transports.base import Position
 from askwise.service.worker.monitoring.health import Health
 from askwise.service.worker.monitoring.metrics import Metrics

@@ -42,7 +42,7 @@ def test_a_suspect_is_named_retracted_and_overruled(each_stream, broker, stream_
     assert "1 row tied" in askwise("send", fixes, "--labelled", *place).stderr
     askwise("send", fixes, "--labelled", "--overrule", *place)
     stream.drain(worker)
-    assert worker.ledger.examples.by_id["r0"].verdict.present == {1}
+    assert worker.ledger.examples.by_id["r0"].consensus.present == {1}
 
     said = askwise("export", "--model", tmp_path / "model", "--without-data", *place).stderr
     assert "exactly the full model's labels" in said

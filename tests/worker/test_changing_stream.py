@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.models import Features
-from askwise.service.actions.export import export_examples
+from askwise.service.operations.export import export_examples
 from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker import snapshots as snapshots_module
 from askwise.service.worker.monitoring.gauges import Gauges

@@ -9,12 +9,12 @@ from confluent_kafka.schema_registry import header_schema_id_serializer
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from askwise.service.actions.backup import back_up
-from askwise.service.actions.compact import compact_stream
-from askwise.service.actions.dead_letters import read_letters, resend_fit
-from askwise.service.actions.erase import erase_ids, ids_with_meta
-from askwise.service.actions.restore import restore_stream
 from askwise.service.errors import InputError
+from askwise.service.operations.backup import back_up
+from askwise.service.operations.compact import compact_stream
+from askwise.service.operations.dead_letters import read_letters, resend_fit
+from askwise.service.operations.erase import erase_ids, ids_with_meta
+from askwise.service.operations.restore import restore_stream
 from askwise.service.settings import load_settings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.storage.backup_file import Backup

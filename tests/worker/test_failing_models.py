@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from askwise.service import ActiveLearner
-from askwise.service.actions.configure import reconfigure
-from askwise.service.actions.current_model import stream_model
 from askwise.service.errors import AskwiseError
+from askwise.service.operations.configure import reconfigure
+from askwise.service.operations.current_model import stream_model
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.storage.output import OWN_STATE, Output

@@ -6,15 +6,15 @@ from contextlib import closing, suppress
 
 import pytest
 
-from askwise.service.actions.configure import reconfigure
-from askwise.service.actions.waiting_answers import with_all_answers
+from askwise.service.operations.configure import reconfigure
+from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.read_queries import key_of
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect, pinned
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.transports.scanning import scan
-from askwise.service.wire.read_queries import key_of
-from askwise.service.wire.write_replies import Reply
 from support.accidents import age_out, recreate
 from support.stream import open_stream, rows, truth
 from support.transports import until

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from askwise.models import Model, Prediction
-from askwise.service.actions.configure import reconfigure
+from askwise.service.operations.configure import reconfigure
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.transports.embedded.transport import EmbeddedTransport

@@ -17,10 +17,10 @@ from google.protobuf import (
 )
 
 from askwise.service.errors import InputError, Rejected
+from askwise.service.serialization.decoding import registry as client
+from askwise.service.serialization.decoding.translator import Translator
 from askwise.service.settings import load_settings
 from askwise.service.transports.base import Record, RegistryUnavailable
-from askwise.service.wire.decoding import registry as client
-from askwise.service.wire.decoding.translator import Translator
 from askwise.service.worker.monitoring.metrics import Metrics
 from support.schema_registry import TICKET, schema_registry
 from support.stream import open_stream

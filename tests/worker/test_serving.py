@@ -4,9 +4,9 @@ import logging
 import jsonschema
 import pytest
 
-from askwise.service.actions.configure import reconfigure
 from askwise.service.errors import InputError
 from askwise.service.messages import schemas
+from askwise.service.operations.configure import reconfigure
 from askwise.service.storage.journal import Journal, read_ledger
 from support.data import ROOT
 from support.stream import rows, truth

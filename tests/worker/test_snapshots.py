@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from askwise.models import Features
-from askwise.service.actions.configure import reconfigure
 from askwise.service.core.state.drift import DriftWatch
+from askwise.service.operations.configure import reconfigure
 from askwise.service.storage.archive import read_archive, write_archive
 from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker import snapshots as module

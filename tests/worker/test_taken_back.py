@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from askwise.service.actions.compact import compact_journal
-from askwise.service.actions.erase import erase_ids, readmit_ids
-from askwise.service.actions.retract import Retraction
 from askwise.service.core.state.entries import Retracted
+from askwise.service.operations.compact import compact_journal
+from askwise.service.operations.erase import erase_ids, readmit_ids
+from askwise.service.operations.retract import Retraction
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.embedded import transport as embedded
 from askwise.service.worker import snapshots

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from kafka import KafkaProducer
 
-from askwise.service.actions.waiting_answers import Waiting, with_all_answers
+from askwise.service.operations.waiting_answers import Waiting, with_all_answers
 from askwise.service.oracles.call import CallOracle
 from askwise.service.transports.rereading import Rereading
 from askwise.service.transports.scanning import scan

@@ -5,13 +5,13 @@ import pytest
 import scipy.sparse as sp
 
 from askwise.service import ActiveLearner
-from askwise.service.actions.configure import resize
 from askwise.service.core.instance import Instance
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Answered, Configured, Source
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.versions import as_recorded
 from askwise.service.errors import InputError
+from askwise.service.operations.configure import resize
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal
 from askwise.service.storage.output import OWN_STATE, Output

@@ -33,7 +33,7 @@ def precedents(trained: Trained, ledger: Ledger, size: int) -> list[Precedent]:
     """
     examples, found = ledger.examples, []
     for example in reversed(list(examples.by_id.values())):
-        instance, verdict, row = example.instance, example.verdict, example.lesson
+        instance, verdict, row = example.instance, example.consensus, example.lesson
         if verdict.judged and row >= trained.start and row not in examples.left_out:
             found.append(Precedent(instance, verdict))
             size -= max(size_of(instance), _LEAST_SIZE)

@@ -78,7 +78,7 @@ def explain(
         labels = _explained(question.labels, probabilities, predicted)
         reasons, complete = weigh(trained, instance, labels, question.effort)
         own = ledger.examples.by_id.get(instance.id)
-        answer = trained.labels.judged(own.verdict) if own and own.instance is instance else {}
+        answer = trained.labels.judged(own.consensus) if own and own.instance is instance else {}
         examples = _examples(instance, stored, alike[row], trained.labels, labels)
         explained = [
             {

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from askwise.models.features import Floats
-from askwise.service.core.deciding.wilson import wilson_bounds
+from askwise.service.core.prediction.wilson import wilson_bounds
 
 CONFIDENCE = 0.9
 

@@ -105,7 +105,7 @@ def _of_queries(ledger: Ledger) -> tuple[int, Floats]:
         (query.asked, ledger.forgetting.standing(example))
         for id_, query in reversed(ledger.queries.items())
         if query.asked.model_version and (example := examples.get(id_))
-        if example.lesson >= first and example.verdict.judged
+        if example.lesson >= first and example.consensus.judged
     )
     pairs = list(islice(answered, 2 * _MOST_ANSWERS))
     pairs = pairs[: max(_FEWEST_QUERIES, len(pairs) // 2)]

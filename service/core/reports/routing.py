@@ -37,7 +37,7 @@ def route(ledger: Ledger, id_: str, check: Check, *, at_work: bool, doubt: float
         return Route.WAIT
     asked = query.asked
     labels = ledger.labels.revisions[asked.revision].every & ledger.labels.current.every
-    is_whole = labels <= example.verdict.judged
+    is_whole = labels <= example.consensus.judged
     if check.annotator not in example.heard and not (at_work and is_whole):
         return Route.WAIT
     if asked.reason == "audit":

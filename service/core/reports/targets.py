@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from askwise.service.core.deciding.cuts import cut_for
-from askwise.service.core.deciding.decider import own_cuts
-from askwise.service.core.deciding.evidence import Evidence
+from askwise.service.core.prediction.cuts import cut_for
+from askwise.service.core.prediction.decider import own_cuts
+from askwise.service.core.prediction.evidence import Evidence
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.targets import Target, target_of
 from askwise.service.core.training import Trained

@@ -21,7 +21,7 @@ class Example:
     instance: Instance
     first_source: Source
     votes: dict[str | None, Vote]
-    verdict: Judgement = NOTHING
+    consensus: Judgement = NOTHING
     lesson: int = -1  # the row of the log that holds the verdict
     retracted: dict[str | None, Vote] | None = None  # each annotator's latest, if it is retracted
 
@@ -81,7 +81,7 @@ class Examples:
         votes = {name: vote for name, vote in example.votes.items() if name not in self.checked}
         verdict = tally(votes, self._weights)
         completed = self._rules.completed(*verdict) if self._rules else None
-        return replace(example, votes=votes, verdict=Judgement(*(completed or verdict)))
+        return replace(example, votes=votes, consensus=Judgement(*(completed or verdict)))
 
     def row_of(self, id_: str, verdict: Judgement) -> int | None:
         """The latest row of the log that holds this verdict on the instance."""
@@ -123,7 +123,7 @@ class Examples:
 
     def positives(self) -> Counter[int]:
         """For each label's number, the instances that it applies to."""
-        return Counter(n for example in self.by_id.values() for n in example.verdict.present)
+        return Counter(n for example in self.by_id.values() for n in example.consensus.present)
 
     def answered_by_version(self) -> Ints:
         """For each length of the log, from 0, how many instances had a verdict by then."""
@@ -199,10 +199,10 @@ class Examples:
     def _settle(self, example: Example, verdict: Judgement) -> None:
         if self._rules:
             verdict = self._ruled(example.instance.id, verdict)
-        if verdict == example.verdict:
+        if verdict == example.consensus:
             return
-        self.labelled += bool(verdict.judged) - bool(example.verdict.judged)
+        self.labelled += bool(verdict.judged) - bool(example.consensus.judged)
         self._replaces.append(example.lesson)
         self._informative.append(bool(verdict.judged))
-        example.verdict, example.lesson = verdict, len(self._log)
+        example.consensus, example.lesson = verdict, len(self._log)
         self._log.append((example.instance, verdict))

@@ -87,8 +87,8 @@ class Forgetting:
     def standing(self, example: Example) -> Judgement:
         """Its verdict, without the labels that have changed since."""
         stale = {label for label, row in self.label_starts().items() if example.lesson < row}
-        present, judged = example.verdict
-        return Judgement(present - stale, judged - stale) if stale else example.verdict
+        present, judged = example.consensus
+        return Judgement(present - stale, judged - stale) if stale else example.consensus
 
     def _check(self, miss: Miss, query_of: QueryOf) -> None:
         rows, change = self.watch.rows, self.watch.rise(miss)

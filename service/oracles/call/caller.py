@@ -13,8 +13,8 @@ import numpy as np
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.oracles.call.failures import WrongReturn, redacted
-from askwise.service.wire.read_queries import QueryFields
-from askwise.service.wire.write_replies import Verdict
+from askwise.service.serialization.read_queries import QueryFields
+from askwise.service.serialization.write_replies import Verdict
 
 Function: TypeAlias = Callable[[QueryFields], object]
 

@@ -15,11 +15,11 @@ from askwise.service.oracles.call.schedule import GivenUp, Schedule
 from askwise.service.oracles.loop import SessionOracle, run_oracle
 from askwise.service.oracles.open_queries import Place
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.read_queries import Key, QueryFields, key_of
+from askwise.service.serialization.write_replies import Reply, letter_record
 from askwise.service.settings import Topics
 from askwise.service.settings.settings import CallSettings
 from askwise.service.transports.base import BrokerUnavailable, Outgoing, Transport
-from askwise.service.wire.read_queries import Key, QueryFields, key_of
-from askwise.service.wire.write_replies import Reply, letter_record
 
 logger = logging.getLogger(__name__)
 

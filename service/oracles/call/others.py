@@ -6,8 +6,8 @@ from typing import Any
 from askwise.service.core.instance import Json
 from askwise.service.core.state.config import label_key
 from askwise.service.oracles.history import LabelsReader
+from askwise.service.serialization.read_queries import Key, QueryFields, key_of
 from askwise.service.transports.base import Record, Transport
-from askwise.service.wire.read_queries import Key, QueryFields, key_of
 
 _FRESH_SECONDS = 0.25  # since a look costs a round trip, and a function may be quick
 

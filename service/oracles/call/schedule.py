@@ -15,9 +15,9 @@ from askwise.service.errors import quoted
 from askwise.service.oracles.call.caller import Call, Caller
 from askwise.service.oracles.call.failures import Failure, failure_of
 from askwise.service.oracles.call.metrics import CallMetrics
+from askwise.service.serialization.read_queries import Key, QueryFields, key_of
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.settings.settings import CallSettings
-from askwise.service.wire.read_queries import Key, QueryFields, key_of
-from askwise.service.wire.write_replies import Reply
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from askwise.service.errors import InputError
-from askwise.service.wire.label_studio import Form, choice_of
+from askwise.service.serialization.label_studio import Form, choice_of
 
 _NEEDS = (
     'needs one <Choices choice="multiple"> for a <Text> in its labelling config; '

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from askwise.service.core.instance import Json
 from askwise.service.oracles.label_studio.api import Api
 from askwise.service.oracles.label_studio.project import Project
-from askwise.service.wire.label_studio import key_in, labels_in, verdict_of
-from askwise.service.wire.read_queries import Key
-from askwise.service.wire.write_replies import Verdict
+from askwise.service.serialization.label_studio import key_in, labels_in, verdict_of
+from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.write_replies import Verdict
 
 _OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
 _POLLS_A_SWEEP = 100  # only reading every task shows which were deleted

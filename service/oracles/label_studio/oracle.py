@@ -10,10 +10,10 @@ from askwise.service.oracles.label_studio.project import LONGEST_TITLE, Project
 from askwise.service.oracles.label_studio.replies import is_task_of, replies_due
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.label_studio import task_of
+from askwise.service.serialization.read_queries import Key, QueryFields, key_of
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
-from askwise.service.wire.label_studio import task_of
-from askwise.service.wire.read_queries import Key, QueryFields, key_of
 
 logger = logging.getLogger(__name__)
 

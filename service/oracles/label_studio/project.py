@@ -11,7 +11,7 @@ from askwise.service.core.instance import Json
 from askwise.service.errors import InputError, quoted
 from askwise.service.oracles.label_studio.api import Api, Refusal
 from askwise.service.oracles.label_studio.config import LabellingConfig
-from askwise.service.wire.label_studio import LABELLING_CONFIG
+from askwise.service.serialization.label_studio import LABELLING_CONFIG
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from askwise.service.errors import quoted
 from askwise.service.oracles.label_studio.mirror import Mirror, Task
 from askwise.service.oracles.session import Session
-from askwise.service.wire.read_queries import Key, QueryFields, is_expired
-from askwise.service.wire.write_replies import Reply, Verdict
+from askwise.service.serialization.read_queries import Key, QueryFields, is_expired
+from askwise.service.serialization.write_replies import Reply, Verdict
 
 logger = logging.getLogger(__name__)
 

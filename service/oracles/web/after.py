@@ -10,10 +10,10 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import did_you_mean, quoted
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.stream_view import StreamView
+from askwise.service.serialization.read_queries import Key, QueryFields, is_asked_again, key_of
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
-from askwise.service.wire.read_queries import Key, QueryFields, is_asked_again, key_of
-from askwise.service.wire.write_replies import Reply
 
 logger = logging.getLogger(__name__)
 

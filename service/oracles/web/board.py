@@ -15,8 +15,8 @@ from askwise.service.oracles.web.leases import Leases, Seat
 from askwise.service.oracles.web.replies import Refused
 from askwise.service.oracles.web.sheet import Sheet
 from askwise.service.oracles.web.stream_view import StreamView
-from askwise.service.wire.read_queries import Key, QueryFields, is_expired, key_of
-from askwise.service.wire.write_replies import Reply
+from askwise.service.serialization.read_queries import Key, QueryFields, is_expired, key_of
+from askwise.service.serialization.write_replies import Reply
 
 _KEPT_FOR_UNDO = 1000
 

@@ -8,7 +8,13 @@ from pydantic_core import to_json
 
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.wire.read_queries import QueryFields, as_object, is_expired, key_of, leaves
+from askwise.service.serialization.read_queries import (
+    QueryFields,
+    as_object,
+    is_expired,
+    key_of,
+    leaves,
+)
 
 _IMAGE_FIELDS = ("image", "image_url")
 _IMAGE_URL = re.compile(r"https?://|data:image/", re.IGNORECASE)

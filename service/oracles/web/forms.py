@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from askwise.service.oracles.session import MAX_ANNOTATOR_LENGTH
-from askwise.service.wire.read_queries import Key
+from askwise.service.serialization.read_queries import Key
 
 _MOST_AT_ONCE = 100
 

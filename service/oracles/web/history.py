@@ -18,9 +18,9 @@ from askwise.service.oracles.web.labels import label_set
 from askwise.service.oracles.web.oracle import WebOracle
 from askwise.service.oracles.web.past_answers import PAGE, Search, disputed, find, row
 from askwise.service.oracles.web.requests import add_job
+from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.write_replies import Reply
 from askwise.service.settings import Settings
-from askwise.service.wire.read_queries import Key
-from askwise.service.wire.write_replies import Reply
 
 
 class Shown(Form):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from askwise.service.core.instance import Json
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement
-from askwise.service.wire.read_queries import QueryFields, as_object
+from askwise.service.serialization.read_queries import QueryFields, as_object
 
 Judged = dict[str, bool]  # by label name, whether it applies
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from askwise.service.wire.read_queries import Key
+from askwise.service.serialization.read_queries import Key
 
 
 class Seat(NamedTuple):

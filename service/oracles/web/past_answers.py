@@ -61,7 +61,7 @@ def row(ledger: Ledger, example: Example) -> Json:
     ]
     return instance_card(example.instance, ledger) | {
         "answers": answers,
-        "verdict": named(example.verdict),
+        "verdict": named(example.consensus),
         "tied": labels.named(tied(example.votes, weights)),
         "disputed": labels.named(disputed(ledger, example)),
     }
@@ -92,7 +92,7 @@ def _matches(ledger: Ledger, search: Search) -> Iterator[tuple[int, Example]]:
             if not numbers or (search.label is not None and number not in numbers):
                 continue
         elif search.label is not None:
-            implied = search.annotator is None and number in example.verdict.present
+            implied = search.annotator is None and number in example.consensus.present
             if not implied and not any(number in vote.judgement.present for vote in votes):
                 continue
         if not words or all(map(_searchable(example.instance).__contains__, words)):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from askwise.service.actions.status import stream_status
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.targets import target_of
+from askwise.service.operations.status import stream_status
 from askwise.service.oracles.web.stream_view import DENIED, DENIED_SECONDS, StreamView
 from askwise.service.settings import Topics
 from askwise.service.transports.base import AccessDenied, BrokerRefusal, Transport
@@ -52,7 +52,9 @@ class ProgressView:
 def answers_by_label(ledger: Ledger) -> list[dict[str, Any]]:
     """The commonest label first. Whether a target is met takes the model, so it is not said."""
     present, judged = Counter[int](), Counter[int]()
-    for verdict, count in Counter(each.verdict for each in ledger.examples.by_id.values()).items():
+    for verdict, count in Counter(
+        each.consensus for each in ledger.examples.by_id.values()
+    ).items():
         present.update(dict.fromkeys(verdict.present, count))
         judged.update(dict.fromkeys(verdict.judged, count))
     labels = ledger.labels.current
@@ -82,7 +84,7 @@ def _agreements(ledger: Ledger) -> list[tuple[int, int]]:
     """For each answered query, in order: its true positives, and predicted plus actual ones."""
     counts = []
     for id, example in ledger.examples.by_id.items():
-        present, judged = example.verdict
+        present, judged = example.consensus
         if judged and (query := ledger.queries.get(id)):
             predicted = ledger.predicted(query.asked) & judged
             counts.append((len(predicted & present), len(predicted) + len(present)))

@@ -4,7 +4,7 @@ from askwise.service.errors import quoted
 from askwise.service.oracles.web.forms import AnswerForm
 from askwise.service.oracles.web.labels import Judged, QueryLabels
 from askwise.service.oracles.web.sheet import Sheet
-from askwise.service.wire.write_replies import Reply
+from askwise.service.serialization.write_replies import Reply
 
 
 class Refused(Exception):

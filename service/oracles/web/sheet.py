@@ -5,8 +5,13 @@ from askwise.service.core.state.votes import Vote
 from askwise.service.oracles.history import Said
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.labels import Judged, QueryLabels
-from askwise.service.wire.read_queries import QueryFields, is_asked_again, key_of, may_answer
-from askwise.service.wire.write_replies import Reply
+from askwise.service.serialization.read_queries import (
+    QueryFields,
+    is_asked_again,
+    key_of,
+    may_answer,
+)
+from askwise.service.serialization.write_replies import Reply
 
 
 class Sheet:

@@ -8,8 +8,8 @@ from askwise.service.errors import InputError, quoted
 from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other
 from askwise.service.oracles.web.finding.forms import ExampleForm
 from askwise.service.oracles.web.finding.search import Found, Search
+from askwise.service.serialization.write_replies import answer_record
 from askwise.service.transports.base import Transport
-from askwise.service.wire.write_replies import answer_record
 
 _KEPT, _KEPT_BYTES = 5000, 20_000_000
 

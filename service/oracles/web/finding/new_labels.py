@@ -2,11 +2,11 @@
 
 import logging
 
-from askwise.service.actions.configure import LabelChanges, reconfigure
 from askwise.service.core.instance import Json
 from askwise.service.core.state.config import LABEL_TEXTS, MAX_LABEL_LENGTH, label_key
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError, quoted
+from askwise.service.operations.configure import LabelChanges, reconfigure
 from askwise.service.oracles.web.finding.forms import LabelForm
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal

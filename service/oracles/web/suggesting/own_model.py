@@ -4,13 +4,13 @@ import logging
 from collections.abc import Collection
 from functools import partial
 
-from askwise.service.actions.configure import differences
 from askwise.service.core.state.config import LABEL_TEXTS, MODEL_SETTINGS, StreamConfig
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Recipe, Trained, training_job
+from askwise.service.operations.configure import differences
 from askwise.service.oracles.web.stream_view import StreamView
 from askwise.service.oracles.web.suggesting.background import Background
-from askwise.service.recipes.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_recipe
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from askwise.service.core.training import Trained
 from askwise.service.oracles.web.forms import Form, Ticket
 from askwise.service.oracles.web.suggesting import hints
 from askwise.service.oracles.web.suggesting.background import Background
-from askwise.service.wire.read_queries import Key, key_of
+from askwise.service.serialization.read_queries import Key, key_of
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,99 @@
+"""The one step between a model's probabilities and the decisions that are published."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askwise.models.base import Model, Prediction
+from askwise.models.distilled import DistilledModel
+from askwise.models.features import Bools, Floats
+from askwise.models.lessons import Lessons
+from askwise.models.posterior import PosteriorModel
+from askwise.service.core.prediction.cuts import cut_for
+from askwise.service.core.prediction.evidence import Evidence
+from askwise.service.core.prediction.rules import RuleKeeper, keeper_of
+from askwise.service.core.state.config import StreamConfig
+from askwise.service.core.state.targets import Target, target_of
+from askwise.service.errors import InputError
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A function of the settings and the model, so a new setting needs no training."""
+
+    targets: tuple[Target | None, ...]
+    cuts: Floats  # for each label, the probability above which it is predicted
+    unmet: Bools  # the labels whose precision or recall the answers cannot show yet
+    targeted: Bools  # the labels that `decide` speaks of; the others keep the model's decision
+    unsure_odds: float | None
+    evidence: Evidence | None = None  # kept, since it changes only when the model recalibrates
+    rules: RuleKeeper | None = None
+
+    @staticmethod
+    def of(
+        config: StreamConfig, model: Model, lessons: Lessons, earlier: "Decider | None" = None
+    ) -> "Decider":
+        targets = tuple(target_of(config.decide, label) for label in config.labels)
+        evidence = None
+        if any(target and target.needs_evidence for target in targets):
+            evidence = Evidence.of(model, lessons, earlier.evidence if earlier else None)
+        if earlier and evidence and evidence is earlier.evidence and targets == earlier.targets:
+            cuts, unmet = earlier.cuts, earlier.unmet
+        else:
+            cuts, unmet = _cuts(targets, own_cuts(model, len(targets)), evidence)
+        targeted = np.array([target is not None for target in targets], dtype=bool)
+        rules = keeper_of(config.rules, config.labels)
+        return Decider(targets, cuts, unmet, targeted, config.unsure, evidence, rules)
+
+    def decide(self, prediction: Prediction) -> Prediction:
+        probabilities, own = prediction.probabilities, prediction.decisions
+        decisions, unsure = own, None
+        if self.targeted.any():
+            decisions = np.where(self.targeted, probabilities > self.cuts, own)
+        if self.rules:
+            decisions = self.rules.obey(probabilities, decisions, self.cuts, self.targeted)
+        if self.unsure_odds:
+            low, high = (_odds_times(self.cuts, self.unsure_odds**power) for power in (-1, 1))
+            unsure = (decisions != own) | ((probabilities > low) & (probabilities < high))
+        return Prediction(probabilities, decisions, unsure)
+
+    def undecided(self, prediction: Prediction) -> Prediction:
+        """No label, but for those that a rule of exactly one demands."""
+        probabilities = prediction.probabilities
+        decisions = np.zeros(probabilities.shape, bool)
+        if self.rules:
+            decisions = self.rules.obey(probabilities, decisions, self.cuts, self.targeted)
+        return Prediction(probabilities, decisions)
+
+
+def unsure_table(decider: Decider, prediction: Prediction) -> NDArray[np.int64]:
+    """Where nothing is decided yet, every label is in doubt."""
+    if not decider.unsure_odds:
+        raise InputError("the setting `unsure` is off: turn it on with unsure=True")
+    unsure = True if prediction.unsure is None else prediction.unsure
+    return np.full(prediction.decisions.shape, unsure, dtype=np.int64)
+
+
+def _cuts(
+    targets: tuple[Target | None, ...], own: Floats, evidence: Evidence | None
+) -> tuple[Floats, Bools]:
+    cuts, unmet, nothing = own.copy(), np.zeros(len(own), bool), np.zeros((0, len(own)))
+    tables = (evidence.probabilities, evidence.truth) if evidence else (nothing, nothing)
+    for label, target in enumerate(targets):
+        if target:
+            cut = cut_for(target, tables[0][:, label], tables[1][:, label], own[label])
+            cuts[label], unmet[label] = cut.above, not cut.met
+    return cuts, unmet
+
+
+def own_cuts(model: Model, labels: int) -> Floats:
+    """A half stands in where a model does not tell."""
+    if isinstance(model, DistilledModel):
+        return model.calibration.thresholds.astype(float)
+    told = model.thresholds() if isinstance(model, PosteriorModel) else 0.5
+    return np.full(labels, told, dtype=float)
+
+
+def _odds_times(probabilities: Floats, factor: float) -> Floats:
+    return np.asarray(factor * probabilities / (1 + (factor - 1) * probabilities))

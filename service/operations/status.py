@@ -1,0 +1,130 @@
+"""A stream's state, read from its journal and commits. No worker has to be running."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from askwise.service.core.reports.accuracy import accuracy
+from askwise.service.core.reports.agreement import agreement
+from askwise.service.core.reports.label_estimates import label_estimates
+from askwise.service.core.reports.learning_gain import learning
+from askwise.service.core.reports.quality import quality
+from askwise.service.core.reports.rule_breaks import rule_breaks
+from askwise.service.core.reports.suspects import suspects
+from askwise.service.core.state.budget import Rate
+from askwise.service.core.state.entries import Progress
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.serialization.checkpoint import Checkpoint, backlog_starts
+from askwise.service.serialization.write import rfc3339, suspect_rows
+from askwise.service.settings import Topics
+from askwise.service.transports.base import Position, Transport
+
+
+def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[str, Any]:
+    # First, since a group's offsets silently leave out a topic that the login may not describe.
+    starts = transport.start_offsets(topics.instances)
+    committed = transport.committed(topics.group("workers"), topics.instances)
+    progress = {
+        partition: Progress(position.offset, checkpoint.seen)
+        for partition, position in committed.items()
+        if (checkpoint := Checkpoint.read(position))
+    }
+    seen, now = ledger.seen(progress), max(ledger.time, round(1000 * time.time()))
+    account, examples = ledger.account, ledger.examples
+    voted = {id_: example for id_, example in examples.by_id.items() if example.votes}
+    skipped = sum(
+        not any(vote.judgement.judged for vote in example.votes.values())
+        for example in voted.values()
+    )
+    # What has a whole answer from an earlier round or another oracle stays answered.
+    begun = sum(
+        any(vote.judgement.judged for vote in voted[id_].votes.values())
+        and not ledger.labels.current.every <= voted[id_].consensus.judged
+        for id_ in ledger.half_judged & voted.keys() - ledger.repeats.keys()
+    )
+    return {
+        "name": topics.stream,
+        "seen": seen,
+        "asked": account.spent,
+        "pending": len(ledger.pending),
+        "half_judged": len(ledger.half_judged),
+        "paused": ledger.untouched >= ledger.config.max_pending,
+        "answered": len(voted) - skipped - begun,
+        "unasked": len(voted.keys() - ledger.queries.keys()),
+        "skipped": skipped,
+        "expired": ledger.expired,
+        "erased": len(ledger.erased),
+        "erased_queries": ledger.erased_queries,
+        "retracted": ledger.retracted,
+        "set_aside": examples.set_aside(),
+        "rule_breaks": rule_breaks(ledger),
+        "width": ledger.width,
+        "model_version": examples.version,
+        "budget_left": account.room(seen, now),
+        "limits": [
+            {
+                "limit": str(limit),
+                "used": account.used(limit, now),
+                "left": account.left(limit, seen, now),
+            }
+            for limit in account.limits
+        ],
+        "backlog_lost": _has_lost_backlog(starts, committed, ledger, seen, now),
+        "to_ask_again": len(ledger.wanted),
+        "agreement": agreement(ledger),
+        "accuracy": accuracy(ledger),
+        "suspects": suspect_rows(suspects(ledger)),
+        "quality": quality(ledger),
+        "label_estimates": label_estimates(ledger),
+        "learning": learning(ledger),
+        "drift": _drift(ledger),
+        "revision": ledger.revision,
+        "config": ledger.config.model_dump(mode="json"),
+    }
+
+
+def _has_lost_backlog(
+    starts: Mapping[int, int],
+    committed: Mapping[int, Position],
+    ledger: Ledger,
+    seen: int,
+    now: int,
+) -> bool:
+    """Whether nothing is asked, with budget left, because waiting instances were deleted."""
+    if (
+        ledger.pending
+        or not ledger.account.room(seen, now)
+        or seen <= len(ledger.queries) + len(ledger.erased)
+    ):
+        return False
+    # Between the queries of a rate nothing need be pending, so only a whole loss is certain.
+    paced = any(isinstance(limit, Rate) for limit in ledger.account.limits)
+    if paced and any(starts.get(p, 0) < at.offset for p, at in committed.items()):
+        return False
+    return any(starts.get(p, 0) > start for p, start in backlog_starts(committed, ledger).items())
+
+
+def _drift(ledger: Ledger) -> dict[str, Any]:
+    changes = [
+        {
+            "after_answer": change.row,
+            "found_at": rfc3339(change.time),
+            "error_before": round(change.error_before, 3),
+            "error_after": round(change.error_after, 3),
+        }
+        for change in ledger.drifts
+    ]
+    starts = ledger.forgetting.label_starts()
+    label_changes = [
+        {
+            "label": ledger.labels.latest_names[change.label],
+            "after_answer": change.row,
+            "found_at": rfc3339(change.time),
+            "slope_before": round(change.slope_before, 3),
+            "slope_after": round(change.slope_after, 3),
+            "forgotten": change.row <= starts.get(change.label, -1),
+        }
+        for change in ledger.forgetting.label_changes
+    ]
+    forgotten = ledger.training_start()
+    return {"changes": changes, "forgotten": forgotten, "label_changes": label_changes}

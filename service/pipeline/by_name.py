@@ -1,0 +1,123 @@
+"""Models and strategies by name."""
+
+from collections.abc import Callable, Collection, Mapping
+from importlib import import_module
+from inspect import signature
+from typing import Any
+
+from askwise.models.adapters import adapt
+from askwise.models.features.word_vectors import WordVectors
+from askwise.models.kernel import KernelModel
+from askwise.models.registry import MODELS
+from askwise.service.core.state.config import StreamConfig
+from askwise.service.core.state.targets import measured_target
+from askwise.service.core.training import Embedding, Recipe
+from askwise.service.errors import InputError, did_you_mean, quoted
+from askwise.service.pipeline.embedder import Embedder
+from askwise.service.pipeline.sentence_model import SentenceModel
+from askwise.service.pipeline.word_tables import word_vectors
+from askwise.service.settings import Settings
+from askwise.service.settings.plugins import load_callable
+from askwise.strategies.base import Strategy
+from askwise.strategies.registry import REFUSED, STRATEGIES
+
+
+def build_recipe(
+    config: StreamConfig,
+    allowed_modules: Collection[str],
+    model: object = None,
+    strategy: object = None,
+    embedder: Embedding | None = None,
+    table: WordVectors | None = None,
+) -> Recipe:
+    """What the configuration names, except for a part that is given as an object."""
+    if model is None:
+        model = _build("model", config.model, config.model_params, MODELS, allowed_modules)
+    if strategy is None:
+        name, params = config.strategy, config.strategy_params
+        strategy = _build("strategy", name, params, STRATEGIES, allowed_modules)
+    try:
+        model = adapt(model)
+    except TypeError as error:
+        raise InputError(f"model {config.model!r}: {error}") from None
+    if not isinstance(strategy, Strategy):
+        kind = type(strategy).__name__
+        raise InputError(f"strategy {config.strategy!r} is a {kind}, not a Strategy")
+    if not strategy.fits(model):
+        models = [name for name in MODELS if strategy.fits(_built_in(MODELS[name])())]
+        strategies = [name for name in STRATEGIES if _built_in(STRATEGIES[name])().fits(model)]
+        raise InputError(
+            f"strategy {config.strategy!r} does not work with model {config.model!r}. "
+            f"Models that fit it: {', '.join(models) or 'none'}. "
+            f"Strategies that fit the model: {', '.join(strategies)}"
+        )
+    if (target := measured_target(config.decide)) and not isinstance(model, KernelModel):
+        raise InputError(
+            f"decide: {target} needs leave-one-out results, which model {config.model!r} does not "
+            "have. Use the model `kernel`, or give a fixed threshold such as 0.8"
+        )
+    if embedder is None and config.embedding is not None:
+        sentences = SentenceModel(config.embedding, config.edition)
+        embedder = Embedder(sentences, sentences.method)
+    if table is None and config.word_vectors is not None:
+        table = word_vectors(config.word_vectors, config.word_vectors_digest)
+    return Recipe(model, strategy, embedder, table)
+
+
+def allowed_modules(settings: Settings) -> set[str]:
+    own = settings.stream_config
+    return {*settings.allow_modules, *modules_named(own.model, own.strategy)}
+
+
+def modules_named(*names: object) -> set[str]:
+    """The modules of those that have the form MODULE:FACTORY."""
+    return {name.partition(":")[0] for name in names if isinstance(name, str) and ":" in name}
+
+
+def _build(
+    kind: str,
+    name: str,
+    params: Mapping[str, Any],
+    built_in: Mapping[str, str],
+    allowed_modules: Collection[str],
+) -> object:
+    if name in built_in:
+        factory = _built_in(built_in[name])
+    elif kind == "strategy" and name in REFUSED:
+        raise InputError(f"strategy {name!r} makes no sense: {REFUSED[name]}")
+    elif ":" not in name:
+        raise InputError(
+            f"there is no {kind} {name!r}{did_you_mean(name, built_in)}: "
+            f"use one of {', '.join(built_in)}, or MODULE:FACTORY"
+        )
+    elif (module := name.partition(":")[0]) in allowed_modules:
+        factory = load_callable(name)
+    else:
+        raise InputError(
+            f"the {kind} {name!r} is not imported, because no setting of this process names it: "
+            f"add {module!r} to allow_modules"
+        )
+    try:
+        _check_names(params, factory)
+        return factory(**params)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{kind} {name!r}: {error}") from None
+
+
+def _check_names(params: Collection[str], factory: Callable[..., object]) -> None:
+    try:
+        taken = signature(factory).parameters.values()
+    except ValueError:  # compiled code may have no signature
+        return
+    valid = [p.name for p in taken if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    unknown = [name for name in params if name not in valid]
+    if unknown and not any(p.kind is p.VAR_KEYWORD for p in taken):
+        raise ValueError(
+            f"there is no parameter {quoted(unknown[0])}{did_you_mean(unknown[0], valid)}: "
+            f"it takes {', '.join(valid) or 'none'}"
+        )
+
+
+def _built_in(reference: str) -> Any:
+    module, _, attribute = reference.partition(":")
+    return getattr(import_module(module), attribute)

@@ -1,0 +1,166 @@
+"""Records of the labels topic, read into entries for the journal, or into faults."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from askwise.service.core.instance import Instance, check_width, kind_of, read_id
+from askwise.service.core.state.answers import (
+    check_same_content,
+    erased_id,
+    propose_answer,
+    unknown_id,
+)
+from askwise.service.core.state.content import is_same_content
+from askwise.service.core.state.entries import Answered, Check, Source
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.errors import Rejected, explain, quoted
+from askwise.service.messages import Answer
+from askwise.service.serialization.desk_notes import shown_revision, with_desk_notes
+from askwise.service.serialization.faults import Fault, discreet, fault_in, id_of
+from askwise.service.serialization.json import parse_record
+from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.transports.base import Position, Record
+from askwise.service.transports.pinned import is_another_topic
+
+
+class AnswersNote(NamedTuple):
+    """The metadata of a commit of the labels topic."""
+
+    timestamp: int
+    topic_id: str
+
+    @staticmethod
+    def read(position: Position | None) -> "AnswersNote":
+        """A commit that an operator made has none."""
+        stamp, _, topic_id = (position.metadata if position else "").partition(" ")
+        return AnswersNote(int(stamp), topic_id) if stamp.isdecimal() else AnswersNote(0, "")
+
+    def at(self, offset: int) -> Position:
+        return Position(offset, f"{self.timestamp} {self.topic_id}".rstrip())
+
+
+def resumed(committed: Position, topic_id: str) -> Position:
+    """Where to read on in the labels topic: at its beginning, if the commit was of another."""
+    note = AnswersNote.read(committed)
+    if is_another_topic(note.topic_id, topic_id):
+        return AnswersNote(0, topic_id).at(0)
+    return AnswersNote(note.timestamp, topic_id).at(committed.offset)
+
+
+class AnswerOrder:
+    """Timestamps can step back, and a correction must not lose to the answer before it."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[int, int] = {}  # the latest timestamp so far in each partition
+
+    def resume(self, committed: Mapping[int, Position | None]) -> None:
+        for partition, at in committed.items():
+            self._stamps[partition] = AnswersNote.read(at).timestamp
+
+    def position(self, partition: int, offset: int, topic_id: str) -> Position:
+        """To commit, so that `resume` can go on from it."""
+        return AnswersNote(self._stamps.get(partition, 0), topic_id).at(offset)
+
+    def stamped(self, record: Record) -> Record:
+        stamp = max(self._stamps.get(record.partition, 0), record.timestamp)
+        self._stamps[record.partition] = stamp
+        return record._replace(timestamp=stamp)
+
+
+def read_answers(
+    reader: InstanceReader, records: Sequence[Record], ledger: Ledger
+) -> tuple[list[tuple[Record, Answered]], list[Fault]]:
+    """The ledger must have been folded to the journal's end since the records were read."""
+    proposals, faults, introduced = [], [], dict[str, Instance]()
+    width = ledger.width or reader.commonest_width(_widths(reader, records))
+    for record in records:
+        value: object = None
+        try:
+            value = parse_record(record.value)
+            entry = _read_answer(reader, value, record, ledger, introduced)
+            if entry.instance:
+                check_width(entry.instance.width, width)
+                check_same_content(entry.instance, introduced.setdefault(entry.id, entry.instance))
+        except Rejected as error:
+            sent = value.get("instance") if isinstance(value, dict) else None
+            id_ = id_of(value) or id_of(reader.fields.standard(sent))
+            faults.append(fault_in(record, error, id_))
+        else:
+            proposals.append((record, entry))
+    return proposals, discreet(faults, ledger.erased)
+
+
+def _widths(reader: InstanceReader, records: Sequence[Record]) -> Iterator[int]:
+    for record in records:
+        with suppress(Rejected):
+            value = parse_record(record.value)
+            given = (
+                reader.fields.standard(value.get("instance")) if isinstance(value, dict) else None
+            )
+            features = given.get("features") if isinstance(given, dict) else None
+            if isinstance(features, list) and features:
+                yield len(features)
+
+
+def _instance(
+    reader: InstanceReader, sent: object, id_: str | None, record: Record, known: Instance | None
+) -> Instance | None:
+    """An answer for a known id needs no instance, so one that cannot be read is passed over."""
+    if known:
+        with suppress(Rejected):  # a query's own instance, which no field map applies to
+            if is_same_content(Instance.from_json(sent, id_), known):
+                return None
+    given: Any = reader.fields.standard(sent)
+    given = {**given, "id": id_} if id_ and isinstance(given, dict) else given
+    try:
+        return reader.instance(given, record, 0)
+    except Rejected as error:
+        if known:
+            return None
+        raise Rejected(error.reason, f"instance: {error}") from None
+
+
+def _read_answer(
+    reader: InstanceReader,
+    value: object,
+    record: Record,
+    ledger: Ledger,
+    introduced: Container[str],
+) -> Answered:
+    if not isinstance(value, dict):
+        raise Rejected("invalid_answer", f"an answer is one object, not {kind_of(value)}")
+    id_ = None if value.get("id") is None else read_id(value["id"])
+    answer = _validated({**value, "id": None, "instance": None})
+    instance = None
+    if (sent := value.get("instance")) is not None:
+        instance = _instance(reader, sent, id_, record, ledger.instance_of(id_ or ""))
+        id_ = instance.id if instance else id_
+    if id_ is None:
+        raise Rejected("invalid_answer", "an answer needs an id")
+    if ledger.erased.bars(id_, record.timestamp):
+        raise erased_id(id_)
+    if instance is None and not ledger.knows(id_) and id_ not in introduced:
+        raise unknown_id(id_)
+    said: Any = None if answer.skip else answer.labels
+    if isinstance(said, dict):
+        said = {name: bool(applies) for name, applies in said.items() if applies is not None}
+    source = Source(record.timestamp, record.partition, record.offset)
+    overrules, revision = bool(answer.overrules), shown_revision(value, ledger)
+    checks = Check(answer.checks.annotator, answer.checks.share) if answer.checks else None
+    entry = propose_answer(
+        ledger, id_, said, answer.annotator, source, instance, overrules, revision, checks
+    )
+    return with_desk_notes(entry, value, ledger)
+
+
+def _validated(value: dict[str, Any]) -> Answer:
+    try:
+        return Answer.model_validate(value)
+    except ValidationError as error:
+        if error.errors()[0]["loc"][:1] != ("labels",):
+            raise Rejected("invalid_answer", explain(error)) from None
+        wanted = "labels must be a list of names, or an object of true and false"
+        raise Rejected("invalid_answer", f"{wanted}, not {quoted(value['labels'])}") from None

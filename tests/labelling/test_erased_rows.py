@@ -1,0 +1,71 @@
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from askwise.cli.main import app
+from askwise.service.serialization.rewrite import Rewriter
+from askwise.service.settings import Settings
+from support.backlog import BY_KEYWORD, LABELS, label, ledger, status, texts, truth, write_csv
+from support.moving import files_with
+
+
+def askwise(*arguments):
+    words = [*arguments, "--broker", "t.csv.labelling/askwise.db"]
+    result = CliRunner().invoke(app, words, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_a_later_sitting_brings_back_neither_erased_rows_nor_retracted_labels():
+    rows = [(n, text, "|".join(truth(text)) * (n < 20)) for n, text in enumerate(texts(40))]
+    write_csv("t.csv", ["id", "text", "labels"], rows)
+    label("t.csv", "--labels", LABELS, "--budget", 4, *BY_KEYWORD)
+    state = ledger("t.csv")
+    first, second, *_ = (id_ for id_ in state.examples.by_id if id_ not in state.queries)
+    unasked = next(str(n) for n in range(40) if not state.knows(str(n)))
+    gone = {first, next(iter(state.queries)), unasked}
+    askwise("erase", *gone, "--yes")
+    askwise("retract", "--id", second, "--yes")
+    label("t.csv", "--budget", 100, *BY_KEYWORD)
+    exported = {json.loads(line)["id"] for line in askwise("export").splitlines()}
+    assert exported == set(map(str, range(40))) - gone - {second}
+    assert (status("t.csv")["erased"], status("t.csv")["retracted"]) == (3, 1)
+    assert "erased" not in askwise("dead-letters")
+
+
+def sitting_with(wording, budget=100):
+    write_csv("t.csv", ["id", "text"], [("t-1", wording), ("t-10", "thanks"), ("t-2", "a crash")])
+    label("t.csv", "--labels", LABELS, "--budget", budget, *BY_KEYWORD)
+
+
+def exported():
+    return {row["id"]: row["text"] for row in map(json.loads, askwise("export").splitlines())}
+
+
+@pytest.mark.parametrize("by_its_own_id", [True, False])
+def test_every_wording_of_a_row_goes_and_a_later_edit_stays_out(by_its_own_id):
+    sitting_with("zygomorphic invoice")
+    sitting_with("zygomorphic invoice, edited")
+    (edited,) = (id_ for id_ in exported() if "~" in id_)
+    sitting_with("zygomorphic, and never asked for", budget=4)
+    assert "Erased 3 ids" in askwise("erase", "t-1" if by_its_own_id else edited, "--yes")
+    sitting_with("zygomorphic once more")
+    askwise("compact", "--yes")
+    askwise("backup", "t.csv.labelling/backup")
+    assert set(exported()) == {"t-10", "t-2"}
+    assert files_with("zygomorphic", Path("t.csv.labelling")) == set()
+    askwise("erase", "t-1", "--allow-again", "--yes")
+    sitting_with("a harmless invoice")
+    assert sorted(exported().values()) == ["a crash", "a harmless invoice", "thanks"]
+
+
+def test_every_topic_says_what_erasing_does_to_it():
+    """A labelling folder has all the topics of any other stream, and its own."""
+    sitting_with("an invoice")
+    with closing(sqlite3.connect("t.csv.labelling/askwise.db")) as log:
+        topics = {topic for (topic,) in log.execute("SELECT topic FROM partitions")}
+    assert topics == set(Rewriter(Settings(), lambda *_: False).on_erasing)
