@@ -1,9 +1,9 @@
 """Noticing that a topic was deleted and created again, after which its offsets start anew."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
 
+from askwise.service.timer import Timer
 from askwise.service.transports.base import (
     BrokerUnavailable,
     Delivery,
@@ -12,7 +12,7 @@ from askwise.service.transports.base import (
     Transport,
 )
 
-_LOOK_SECONDS = 2.0
+LOOK_SECONDS = 2.0  # between two looks at a topic that seems unchanged
 
 
 class TopicRecreated(BrokerUnavailable):
@@ -22,22 +22,6 @@ class TopicRecreated(BrokerUnavailable):
 def is_another_topic(noted_id: str, topic_id: str) -> bool:
     """An earlier release notes no id, and an old broker gives none."""
     return bool(noted_id and topic_id) and noted_id != topic_id
-
-
-class Looks:
-    """Says when to ask the broker again: at first, and then every few seconds."""
-
-    def __init__(self, clock: Callable[[], float]) -> None:
-        self._clock, self._last = clock, -math.inf
-
-    def is_due(self) -> bool:
-        now = self._clock()
-        if due := abs(now - self._last) >= _LOOK_SECONDS:  # the clock may step back
-            self._last = now
-        return due
-
-    def hurry(self) -> None:
-        self._last = -math.inf
 
 
 class PinnedSubscription(Subscription):
@@ -50,7 +34,7 @@ class PinnedSubscription(Subscription):
         topic: str,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._transport, self._topic, self._looks = transport, topic, Looks(clock)
+        self._transport, self._topic, self._looks = transport, topic, Timer(LOOK_SECONDS, clock)
         self.topic_id = transport.topic_id(topic)
         self._subscription = transport.subscribe(group, topic)
         self._unchecked: Delivery | None = None  # kept for the next poll if the check fails

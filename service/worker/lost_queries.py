@@ -7,8 +7,9 @@ from zlib import crc32
 
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
 from askwise.service.serialization.read_queries import Key, key_of, read_query
+from askwise.service.timer import Timer
+from askwise.service.transports import pinned
 from askwise.service.transports.base import BrokerRefusal, Transport
-from askwise.service.transports.pinned import Looks
 from askwise.service.transports.scanning import scan
 from askwise.service.worker.partitions import Partitions
 
@@ -20,7 +21,7 @@ class LostQueries:
 
     def __init__(self, transport: Transport, topic: str, clock: Callable[[], float]) -> None:
         self._transport, self._topic = transport, topic
-        self.looks = Looks(clock)
+        self.looks = Timer(pinned.LOOK_SECONDS, clock)
 
     def restore(
         self,

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
+from askwise.service.timer import Timer
 from askwise.service.transports.base import Record, RegistryUnavailable
 from askwise.service.worker.monitoring.metrics import Metrics
 
@@ -16,7 +17,7 @@ _WARNING_SECONDS = 30.0
 class RegistryWait:
     def __init__(self, metrics: Metrics) -> None:
         self._away = metrics.registry_away
-        self._warned: float | None = None
+        self._warning = Timer(_WARNING_SECONDS)
         self._waiting: set[str] = set()
 
     def attempt(self, use: Callable[[Sequence[Record]], None], records: Sequence[Record]) -> bool:
@@ -24,18 +25,17 @@ class RegistryWait:
         try:
             use(records)
         except RegistryUnavailable as error:
-            if self._warned is None or time.monotonic() - self._warned > _WARNING_SECONDS:
+            if self._warning.is_due():
                 log.warning("%s; instances wait until it can", error)
-                self._warned = time.monotonic()
             self._waiting.add(use.__name__)
             self._away.set(1)
             time.sleep(_PAUSE_SECONDS)
             return False
-        self._waiting.discard(use.__name__)
-        if self._warned is not None and not self._waiting:
+        if self._waiting == {use.__name__}:
             log.info("instances no longer wait for the schema registry")
-            self._warned = None
+            self._warning.stop()
             self._away.set(0)
+        self._waiting.discard(use.__name__)
         return True
 
 

@@ -23,6 +23,7 @@ from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
+from askwise.service.timer import Timer
 from askwise.service.transports.base import Delivery, Outgoing, Position, Record, Transport
 from askwise.service.transports.limits import MAX_POLL_BYTES, size_of
 from askwise.service.transports.pinned import PinnedSubscription
@@ -63,7 +64,7 @@ class Worker:
         self._pooling = Pooling(settings.pool_size, settings.pool_wait)
         self._lost_queries = LostQueries(transport, self._topics.queries, clock)
         self._left: Sequence[Record] = ()  # of the last poll's records, those not yet served
-        self._stale_since: float | None = None
+        self._training_wait: Timer | None = None
         self.journal_clock = JournalClock(self.ledger, clock)
         self.proposer = Proposer(
             self.ledger, self._propose, self.journal_clock.now, self._model_failed
@@ -152,7 +153,7 @@ class Worker:
             if offset is not None:
                 self._instances.seek(partition, offset)
         self._instances.check()  # or what was just learned may be of a later topic
-        self._lost_queries.looks.hurry()
+        self._lost_queries.looks.stop()
 
     def _limit_instance_size(self) -> None:
         self._room = self._outbox.instance_room(self.ledger.config, self.partitions.count)
@@ -233,10 +234,10 @@ class Worker:
     def _has_learned(self) -> bool:
         """Whether the model knows every answer, or has been waited for long enough."""
         if self.trained.version >= self.ledger.examples.version:
-            self._stale_since = None
+            self._training_wait = None
             return True
-        self._stale_since = self._stale_since or time.monotonic()
-        return time.monotonic() - self._stale_since > _TRAINING_WAIT_SECONDS
+        self._training_wait = self._training_wait or Timer(_TRAINING_WAIT_SECONDS).start()
+        return not self._training_wait.is_running
 
     def _refill_backlog(self) -> int:
         """Returns how many records were read again."""

@@ -14,6 +14,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.serialization.checkpoint import backlog_starts
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
+from askwise.service.timer import Timer
 from askwise.service.transports import connect
 from askwise.service.transports.base import Transport
 from askwise.service.transports.retry import Retry, Stopped
@@ -35,17 +36,6 @@ _TRIM_SECONDS = 2.0
 _RETRY_SECONDS = (0.5, 5.0)  # the first pause, and the longest
 
 
-class _Every:
-    def __init__(self, seconds: float, first: float) -> None:
-        self._seconds, self._next = seconds, time.monotonic() + first
-
-    def is_due(self) -> bool:
-        due = time.monotonic() >= self._next
-        if due:
-            self._next = time.monotonic() + self._seconds
-        return due
-
-
 class Runner:
     def __init__(
         self, settings: Settings, metrics: Metrics, health: Health, stop: threading.Event
@@ -54,7 +44,7 @@ class Runner:
         self._snapshots = Snapshots(settings)
         # A broker that has never answered is more likely a mistake in the address.
         self._retry = Retry(*_RETRY_SECONDS, settings.connect_timeout, stop, self._note_outage)
-        self._progress = _Every(_PROGRESS_SECONDS, first=_PROGRESS_SECONDS)
+        self._progress = Timer(_PROGRESS_SECONDS).start()
         self.trainer: Trainer | None = None
         metrics.ready.set_function(lambda: health.why_not_ready() is None)
 
@@ -108,10 +98,10 @@ class Runner:
     ) -> None:
         """After an outage this starts again from the commits, exactly as a successor would."""
         settings, handled = self._settings, 0
-        gauging = _Every(_GAUGE_SECONDS, first=0)
-        rechecking = _Every(_RECHECK_SECONDS, first=_RECHECK_SECONDS)
-        trimming = _Every(_TRIM_SECONDS, first=_TRIM_SECONDS)
-        saving = _Every(settings.snapshot_interval, first=min(settings.snapshot_interval, 10))
+        gauging = Timer(_GAUGE_SECONDS)
+        rechecking = Timer(_RECHECK_SECONDS).start()
+        trimming = Timer(_TRIM_SECONDS).start()
+        saving = Timer(settings.snapshot_interval).start(min(settings.snapshot_interval, 10))
         with closing(Worker(settings, transport, journal, trainer, self._metrics)) as worker:
             while not self._stop.is_set():
                 handled = worker.step(0 if handled else _IDLE_SECONDS)

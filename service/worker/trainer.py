@@ -22,6 +22,7 @@ from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import differences
 from askwise.service.pipeline.by_name import build_recipe
 from askwise.service.storage.archive import Archive
+from askwise.service.timer import Timer
 from askwise.service.worker.monitoring.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ class Trainer:
         self._running: Future[Trained] | None = None
         self._attempted, self._width = self._wanted(), ledger.width
         self._last_seconds = 0.0
-        self._sitting_since: float | None = None
+        self._burst_wait: Timer | None = None
         self._changes_told = len(ledger.drifts)
         self._label_changes_told = set(ledger.forgetting.label_changes)
         self._set_aside_told: tuple[object, ...] = ()
@@ -91,7 +92,7 @@ class Trainer:
         wanted = self._wanted()
         if self._running is not None or wanted == self._attempted or self._sits_out(to_come):
             return
-        self._attempted, self._sitting_since = wanted, None
+        self._attempted, self._burst_wait = wanted, None
         self._follow_config()
         self._tell_of_changes()
         resized, self._width = self._width not in (None, self._ledger.width), self._ledger.width
@@ -121,8 +122,8 @@ class Trainer:
         basis = ledger.revision, ledger.width, ledger.generation
         if (self._revision, self._width, trained.generation) != basis or to_come() < _BURST_ANSWERS:
             return False
-        self._sitting_since = self._sitting_since or time.monotonic()
-        return time.monotonic() - self._sitting_since < _BURST_WAIT_SECONDS
+        self._burst_wait = self._burst_wait or Timer(_BURST_WAIT_SECONDS).start()
+        return self._burst_wait.is_running
 
     def _wanted(self) -> tuple[object, ...]:
         ledger = self._ledger

@@ -24,7 +24,7 @@ EARLIER_FORMAT = {"edition": 1, "word_vectors": "off"}
 
 @pytest.fixture(autouse=True)
 def look_in_every_round(monkeypatch):
-    monkeypatch.setattr(pinned, "_LOOK_SECONDS", 0)
+    monkeypatch.setattr(pinned, "LOOK_SECONDS", 0)
 
 
 @pytest.fixture
