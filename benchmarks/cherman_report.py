@@ -10,10 +10,9 @@ from cherman_paper import printed
 from cherman_runs import N_INIS, QUERIES, STRATEGIES
 
 from askwise.evaluation import plots
-from askwise.evaluation.curves import Curve
+from askwise.evaluation.curves import Curve, Ranking, rank_methods, share_at_least
 from askwise.evaluation.plots import critical_differences
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.significance import Ranking, rank_methods, share_at_least
 from askwise.models.features import Floats
 
 MATCH = 0.03

@@ -16,8 +16,8 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import micro_f1
 from askwise.evaluation.plots import Panel, curve_grid, picture, save
+from askwise.evaluation.protocols import stream_rounds
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import stream_rounds
 from askwise.service import ActiveLearner
 
 ROWS, HELD_OUT, BUDGET = 20_000, 1500, 0.05

@@ -10,12 +10,17 @@ import numpy as np
 from efficiency_data import PAPER_SETS, POOLS, SCARCE_SETS, read, split
 from threadpoolctl import threadpool_limits
 
+from askwise.evaluation.protocols import take
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import take
 from askwise.service import ActiveLearner
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.drift import CHECK_EVERY, DriftWatch, Miss
-from askwise.service.core.state.label_drift import block_sums, lasting_falls
+from askwise.service.core.state.drift import (
+    CHECK_EVERY,
+    DriftWatch,
+    Miss,
+    block_sums,
+    lasting_falls,
+)
 
 LONG = {"scarce": True, "budget": 0.1}
 STEADY = {

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import macro_f1, micro_f1
 from askwise.evaluation.plots import Panel, curve_grid, picture, save
+from askwise.evaluation.protocols import stream_rounds
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import stream_rounds
 
 OURS, FOR_MACRO, OWN_RANDOM = list(CONTENDERS)[:3]
 PLOTTED = ("medical", "ohsumed", "scene", "bibtex", "goemotions", "tmc2007")

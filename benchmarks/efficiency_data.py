@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from askwise.evaluation.streaming import take
+from askwise.evaluation.protocols import take
 from askwise.service.files import load_dataset
 
 PAPER_SETS = (

@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import precision_recall_curve
 from sklearn.preprocessing import StandardScaler
 
-from askwise.evaluation.streaming import take
+from askwise.evaluation.protocols import take
 from askwise.service import ActiveLearner
 
 

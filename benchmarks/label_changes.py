@@ -8,8 +8,8 @@ from efficiency_data import read
 from threadpoolctl import threadpool_limits
 
 from askwise.evaluation.measures import micro_f1
+from askwise.evaluation.protocols import stream_rounds
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import stream_rounds
 from askwise.service import ActiveLearner
 from askwise.service.core.state.entries import Configured
 from askwise.service.operations.review import most_doubted

@@ -14,8 +14,7 @@ from scipy.stats import spearmanr
 from text_data import FOLDER_HELP, SETS, read
 from threadpoolctl import threadpool_limits
 
-from askwise.evaluation.budgets import paced_budget
-from askwise.evaluation.streaming import stream_rounds
+from askwise.evaluation.protocols import paced_budget, stream_rounds
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.label_estimates import label_estimates
 

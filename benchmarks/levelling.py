@@ -17,7 +17,7 @@ import text_data
 from efficiency_data import Rows, read
 from threadpoolctl import threadpool_limits
 
-from askwise.evaluation.streaming import take
+from askwise.evaluation.protocols import take
 from askwise.service import ActiveLearner
 
 SETS = ("enron", "scene", "yeast", "yeast-shuffled", "tmc2007", "corel16k", "bibtex")

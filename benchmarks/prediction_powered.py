@@ -7,7 +7,7 @@ difference corrects the audits' figure, by the factor that leaves the least vari
 import numpy as np
 from scipy.special import stdtrit
 
-from askwise.service.core.reports.intervals import CONFIDENCE, estimate_of
+from askwise.service.core.reports.quality import CONFIDENCE, estimate_of
 
 
 def interval(audited, truth, weights, everything):

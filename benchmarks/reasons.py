@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.report import markdown_table
 from askwise.service import ActiveLearner
 from askwise.service.core.instance import Instance
-from askwise.service.core.reasons.parts import parts_of, without
+from askwise.service.core.occlusion import parts_of, without
 
 ANSWERS, TEXTS, WORDS = 600, 100, 3
 

@@ -16,9 +16,9 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.state.entries import Answered, Asked, Progress, Source
 from askwise.service.settings import load_settings
 from askwise.service.transports import connect
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.runner import restore
 from askwise.service.worker.snapshots import Snapshots
-from askwise.service.worker.startup import restore
 
 
 def entries(scene, labels, first, count):

@@ -9,10 +9,10 @@ import numpy as np
 from efficiency_data import read, split
 from threadpoolctl import threadpool_limits
 
+from askwise.evaluation.protocols import take
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import take
 from askwise.service import ActiveLearner
-from askwise.service.core.reports.suspects import Fit, misfits_of, suspects_among
+from askwise.service.core.reports.annotations import Fit, misfits_of, suspects_among
 from askwise.service.core.state.votes import Judgement
 
 SETS = (

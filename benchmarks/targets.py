@@ -8,8 +8,7 @@ from measuring import heading, row, run
 from text_data import FOLDER_HELP, SETS, read
 from threadpoolctl import threadpool_limits
 
-from askwise.evaluation.budgets import paced_budget
-from askwise.evaluation.streaming import stream_rounds
+from askwise.evaluation.protocols import paced_budget, stream_rounds
 from askwise.service import ActiveLearner
 
 AT_ONCE, LARGEST_POOL, HELD_OUT = 30, 150, 2000

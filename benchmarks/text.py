@@ -12,11 +12,10 @@ from text_data import FOLDER_HELP, SETS, read
 from text_peer import embedded, tuned_decisions
 from threadpoolctl import threadpool_limits
 
-from askwise.evaluation.budgets import paced_budget
 from askwise.evaluation.curves import Curve
 from askwise.evaluation.measures import macro_f1, micro_f1
 from askwise.evaluation.plots import Panel, curve_grid, picture, save
-from askwise.evaluation.streaming import stream_rounds, take
+from askwise.evaluation.protocols import paced_budget, stream_rounds, take
 from askwise.service import ActiveLearner
 
 AT_ONCE, LARGEST_POOL, HELD_OUT = 15, 150, 1000

@@ -7,8 +7,8 @@ from efficiency_data import read, split
 from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
+from askwise.evaluation.protocols import take
 from askwise.evaluation.report import markdown_table
-from askwise.evaluation.streaming import take
 from askwise.models.distilled import distil
 from askwise.service import ActiveLearner
 

@@ -1,6 +1,6 @@
 """Where the process starts, as `askwise` or `python -m askwise.cli`."""
 
-from askwise.service.runtime.stopping import interruptible, outlive_the_terminal
+from askwise.service.process import interruptible, outlive_the_terminal
 
 
 def run() -> None:

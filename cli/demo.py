@@ -13,8 +13,7 @@ from askwise.cli.wording import counted
 from askwise.service.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from askwise.evaluation.samples import Sample
-    from askwise.evaluation.trial import Round
+    from askwise.evaluation.trial import Round, Sample
     from askwise.service.files import ReadOptions
 
 _RUNS = 5
@@ -60,8 +59,8 @@ def demo(
     from threadpoolctl import threadpool_limits
 
     from askwise.evaluation import plots
-    from askwise.evaluation.budgets import paced_budget
     from askwise.evaluation.curves import Curve, names_verdict, verdict
+    from askwise.evaluation.protocols import paced_budget
 
     if file and yeast:
         raise InputError("give a FILE or --yeast, not both")
@@ -91,10 +90,10 @@ def demo(
 def _be_the_oracle(sample: "Sample", built_in: bool, budget: str, seed: int) -> None:
     from threadpoolctl import threadpool_limits
 
-    from askwise.evaluation.budgets import paced_budget
+    from askwise.evaluation.protocols import paced_budget
     from askwise.evaluation.web_trial import TICKET_LABELS, web_trial
     from askwise.service.oracles import run_oracle
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import stop_on_signals
 
     descriptions = TICKET_LABELS if built_in else {}
     limits = paced_budget([budget], sample.streamed)
@@ -110,14 +109,14 @@ def _be_the_oracle(sample: "Sample", built_in: bool, budget: str, seed: int) -> 
 
 
 def _read(file: Path | None, yeast: bool, reading: "ReadOptions", seed: int) -> "Sample":
-    from askwise.evaluation import samples
+    from askwise.evaluation import trial
     from askwise.service.files import load_dataset
 
-    name, load = ("yeast", samples.yeast) if yeast else ("tickets", samples.tickets)
+    name, load = ("yeast", trial.yeast) if yeast else ("tickets", trial.tickets)
     name = file.name if file else name
     with progress_bar(f"Reading {name}") as update:
         dataset = load_dataset(file, reading, update) if file else load()
-        return samples.Sample.of(name, dataset, seed)
+        return trial.Sample.of(name, dataset, seed)
 
 
 def _introduce(sample: "Sample", built_in: bool, budget: str) -> None:

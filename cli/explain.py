@@ -48,7 +48,7 @@ def explain(
     if sum(each is not None for each in (text, row, id_)) != 1:
         raise InputError("give one of TEXT, --row JSON and --id ID")
 
-    from askwise.service.core.reasons import explanation
+    from askwise.service.core import explanation
     from askwise.service.learner.read_x import RowReader
     from askwise.service.operations.predict import check_alike
     from askwise.service.settings import load_settings

@@ -50,7 +50,7 @@ def label(
 
     Stop with Ctrl-C at any time. Run it again to go on, also after the file has grown.
     """
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import stop_on_signals
 
     stop = stop_on_signals()
 
@@ -64,7 +64,7 @@ def label(
         without_shares,
     )
     from askwise.service.operations.configure import spelled_changes
-    from askwise.service.runtime.logs import start_logging
+    from askwise.service.process import start_logging
     from askwise.service.settings import load_settings
     from askwise.service.settings.plugins import load_callable
     from askwise.service.transports import connect

@@ -14,6 +14,7 @@ from askwise.cli.progress import progress_bar
 from askwise.cli.wording import counted
 from askwise.service.errors import AskwiseError, InputError
 from askwise.service.files import open_table
+from askwise.service.http import serving
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.output import LabelledFile
 from askwise.service.labelling.register import Register
@@ -21,7 +22,6 @@ from askwise.service.labelling.sitting import Sitting, sitting_at
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.call.caller import Function
 from askwise.service.oracles.web import WebOracle, listen_safely, web_app
-from askwise.service.runtime.http import serving
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport
 

@@ -41,11 +41,10 @@ def call(
     The function, plain or async, takes the query as a dict.
     It returns a list of label names, a dict of the labels it judged, or None to skip.
     """
+    from askwise.service.http import listen, serving
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.call import CallOracle
-    from askwise.service.runtime.http import listen, serving
-    from askwise.service.runtime.logs import start_logging
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.settings.plugins import load_callable
     from askwise.service.transports import connect

@@ -36,8 +36,7 @@ def label_studio(
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.label_studio.api import Api
     from askwise.service.oracles.label_studio.oracle import LabelStudioOracle
-    from askwise.service.runtime.logs import start_logging
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
 

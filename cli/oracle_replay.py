@@ -32,7 +32,7 @@ def replay(
 ) -> None:
     """Answer queries from the labels in a file."""
     from askwise.service.oracles import AnswerKey, ReplayOracle, run_oracle
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
 

@@ -40,13 +40,12 @@ def web(
 
     Any address but loopback needs a token in ASKWISE_WEB_TOKEN.
     """
+    from askwise.service.http import serving
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.web import WebOracle, listen_safely, web_app
     from askwise.service.oracles.web.suggesting.own_model import OwnModel
     from askwise.service.pipeline.by_name import allowed_modules
-    from askwise.service.runtime.http import serving
-    from askwise.service.runtime.logs import start_logging
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
 

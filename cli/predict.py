@@ -79,8 +79,8 @@ def predict(
 
 
 def _serve(model: Path, address: str, config: Path | None) -> None:
-    from askwise.service.runtime.http import listen, serving
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.http import listen, serving
+    from askwise.service.process import stop_on_signals
     from askwise.service.settings import load_settings
     from askwise.service.worker.routes import model_app
 

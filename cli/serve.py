@@ -47,12 +47,10 @@ def serve(
 
     The first one records the stream's flags; after that, `askwise configure` changes them.
     """
-    from askwise.service.runtime.http import listen, serving
-    from askwise.service.runtime.logs import start_logging
-    from askwise.service.runtime.stopping import stop_on_signals
+    from askwise.service.http import listen, serving
+    from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import load_settings
-    from askwise.service.worker.monitoring.health import Health
-    from askwise.service.worker.monitoring.metrics import Metrics
+    from askwise.service.worker.metrics import Health, Metrics
     from askwise.service.worker.routes import worker_app
     from askwise.service.worker.runner import Runner
 

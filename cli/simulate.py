@@ -16,8 +16,7 @@ from askwise.cli.stream_options import parameters
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
-    from askwise.evaluation.contenders import Choice
-    from askwise.evaluation.experiment import Design, Experiment
+    from askwise.evaluation.experiment import Choice, Design, Experiment
     from askwise.service.files import ReadOptions
 
 _SEEDS = 5
@@ -128,9 +127,7 @@ def simulate(
     With several files, it also ranks them over all files and tests the differences.
     """
     from askwise.evaluation import report, simulation
-    from askwise.evaluation.contenders import line_up
-    from askwise.evaluation.experiment import Design
-    from askwise.evaluation.preparing import settled
+    from askwise.evaluation.experiment import Design, line_up, settled
 
     design = Design(
         protocol=protocol.value,
@@ -161,14 +158,14 @@ def simulate(
 
 
 def _choice(text: str, shared: list[str] | None) -> "Choice":
-    from askwise.evaluation.contenders import Choice
+    from askwise.evaluation.experiment import Choice
 
     name, *pairs = re.split(r",\s*(?=\w+=)", text)
     return Choice(name, parameters([*(shared or []), *pairs]) or {})
 
 
 def _read(files: list[Path], options: "ReadOptions", design: "Design") -> list["Experiment"]:
-    from askwise.evaluation.preparing import prepare
+    from askwise.evaluation.experiment import prepare
     from askwise.service.files import load_dataset
 
     experiments, alike = [], len({file.name for file in files}) < len(files)

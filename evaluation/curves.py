@@ -1,4 +1,8 @@
-"""Learning curves over several runs, and how sure their means are."""
+"""Learning curves over several runs, how sure their means are, and which method is better.
+
+Methods are compared over several data sets as Demšar (2006) advises. A table has a row for each
+data set and a column for each method, and higher is better.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 from scipy.special import stdtrit
+
+from askwise.models.features import Floats
 
 CONFIDENCE = 0.95
 
@@ -89,3 +96,54 @@ def _finding(subject: str, gains: NDArray[np.float64]) -> str:
         f"{finding} ({gain.mean:+.3f}, {CONFIDENCE:.0%} interval {gain.low:+.3f} to "
         f"{gain.high:+.3f}, {len(gains)} paired runs)"
     )
+
+
+class Ranking(NamedTuple):
+    average_ranks: Floats  # 1 is the best; tied methods share their ranks
+    p_value: float  # Friedman's, for "all methods are alike"
+    critical_difference: float  # Nemenyi's: average ranks this far apart differ
+
+    def __str__(self) -> str:
+        return (
+            f"Friedman p = {self.p_value:.2g}, critical difference {self.critical_difference:.2f}"
+        )
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value < 1 - CONFIDENCE
+
+    def groups(self) -> list[list[int]]:
+        """The longest runs of methods, best first, that cannot be told apart."""
+        order = np.argsort(self.average_ranks, kind="stable").tolist()
+        ranks = self.average_ranks[order]
+        reach = self.critical_difference if self.significant else np.inf
+        ends = np.searchsorted(ranks, ranks + reach)
+        return [
+            order[start:end]
+            for start, end in enumerate(ends)
+            if end - start > 1 and (start == 0 or end > ends[start - 1])
+        ]
+
+
+def rank_methods(table: Floats) -> Ranking:
+    sets, methods = table.shape
+    if methods == 1:
+        return Ranking(np.ones(1), 1.0, 0.0)
+    quantile = stats.studentized_range.ppf(CONFIDENCE, methods, np.inf) / np.sqrt(2)
+    difference = quantile * np.sqrt(methods * (methods + 1) / (6 * sets))
+    ranks = stats.rankdata(-table, axis=1).mean(axis=0)
+    return Ranking(ranks, _friedman(table), float(difference))
+
+
+def share_at_least(values: Floats, baseline: Floats) -> float:
+    """The share of the data sets on which a method is at least as good as the baseline."""
+    return float((values >= baseline).mean())
+
+
+def _friedman(table: Floats) -> float:
+    decided = int((table != table[:, :1]).any(axis=1).sum())
+    if not decided:
+        return 1.0
+    if table.shape[1] == 2:  # SciPy wants three methods; for two, the test is the sign test
+        return float(stats.binomtest(int((table[:, 0] > table[:, 1]).sum()), decided).pvalue)
+    return float(stats.friedmanchisquare(*table.T).pvalue)

@@ -1,23 +1,102 @@
-"""One file under one protocol, with everything settled that a run needs."""
+"""One file under one protocol: its contenders, its defaults, and what is refused beforehand."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
-from askwise.evaluation.budgets import queries_allowed
-from askwise.evaluation.contenders import Contender
 from askwise.evaluation.measures import measure_all
-from askwise.evaluation.protocols import fold_split, initial_rows, pool_rounds
-from askwise.evaluation.streaming import stream_rounds, take
+from askwise.evaluation.protocols import (
+    file_limit,
+    fold_split,
+    initial_rows,
+    paced_budget,
+    pool_rounds,
+    queries_allowed,
+    stream_rounds,
+    take,
+)
 from askwise.models.base import Prediction
 from askwise.models.features import Floats, Ints
+from askwise.service.core.state.config import StreamConfig
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.training import Recipe
+from askwise.service.errors import InputError, explain
+from askwise.service.files import Dataset
 from askwise.service.learner.active_learner import ActiveLearner
+from askwise.service.learner.read_x import RowReader
+from askwise.service.pipeline.by_name import build_recipe, modules_named
 
 HOLDOUT_FOLDS = 3  # without cross-validation, a run tests on one of this many parts
 _POINTS = 25  # on a stream's curve; more would cost more than the learning
+
+_FEWEST_ROWS = 10
+_QUICK_ROWS = 4500  # for a stream without a budget of the user's
+_QUICK_ANSWERS = 200
+_STREAM_BATCH, _FEWEST_BATCHES = 100, 20
+_POOL_BATCH, _POOL_ROUNDS = 10, 15
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A model or a strategy: a built-in name or MODULE:FACTORY, and its parameters."""
+
+    name: str
+    params: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return ",".join([self.name, *(f"{name}={value}" for name, value in self.params.items())])
+
+
+RANDOM = Choice("random")
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: Choice
+    strategy: Choice
+
+    @property
+    def baseline(self) -> "Contender":
+        return Contender(self.model, RANDOM)
+
+    def build(self) -> Recipe:
+        model, strategy = self.model, self.strategy
+        config = StreamConfig(
+            model=model.name,
+            model_params=model.params,
+            strategy=strategy.name,
+            strategy_params=strategy.params,
+        )
+        return build_recipe(config, modules_named(model.name, strategy.name))
+
+
+def line_up(models: Sequence[Choice], strategies: Sequence[Choice]) -> list[Contender]:
+    """Each model with `random` and with each strategy. Raises for a pair that does not fit."""
+    contenders: list[Contender] = []
+    for model in models:
+        for strategy in [RANDOM, *(strategies or [_default_for(model)])]:
+            if (contender := Contender(model, strategy)) not in contenders:
+                contender.build()
+                contenders.append(contender)
+    return contenders
+
+
+def names_of(contenders: Sequence[Contender]) -> list[str]:
+    """The model is named only where there are several."""
+    if all(each.model == contenders[0].model for each in contenders):
+        return [str(each.strategy) for each in contenders]
+    return [f"{each.model} + {each.strategy}" for each in contenders]
+
+
+def _default_for(model: Choice) -> Choice:
+    usual = Contender(Choice(StreamConfig().model), Choice(StreamConfig().strategy))
+    fits = usual.build().strategy.fits(Contender(model, RANDOM).build().model)
+    return usual.strategy if fits else Choice("score-dev")
 
 
 class Split(NamedTuple):
@@ -124,3 +203,63 @@ class Experiment:
                 yield answers, test, predict()
         if answers > measured:
             yield answers, test, predict()
+
+
+def settled(design: Design) -> Design:
+    """With the defaults that depend on no file. Refuses flags that the protocol would ignore."""
+    if design.n_ini is not None and not math.isfinite(design.n_ini):
+        raise InputError(f"--n-ini must be a number, not {design.n_ini}")
+    if design.protocol == "stream":
+        if design.rounds is not None:
+            raise InputError(
+                "--rounds is for --protocol separated or remaining; a stream has --budget"
+            )
+        return replace(
+            design,
+            n_ini=design.n_ini or 0,
+            delay=design.delay or 0,
+            budget=design.budget and tuple(map(file_limit, design.budget)),
+            max_rows=design.max_rows or (None if design.budget else _QUICK_ROWS),
+        )
+    for flag, value in [("--budget", design.budget), ("--delay", design.delay)]:
+        if value is not None:
+            raise InputError(f"{flag} is for --protocol stream; a pool has --rounds")
+    return replace(
+        design,
+        n_ini=1 if design.n_ini is None else design.n_ini,
+        batch_size=design.batch_size or _POOL_BATCH,
+        rounds=design.rounds or _POOL_ROUNDS,
+    )
+
+
+def prepare(name: str, dataset: Dataset, design: Design) -> Experiment:
+    try:
+        return _prepare(name, dataset, design)
+    except ValidationError as error:
+        raise InputError(f"{name}: {explain(error)}") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _prepare(name: str, dataset: Dataset, design: Design) -> Experiment:
+    labelled = np.flatnonzero(~np.isnan(dataset.Y).all(axis=1))
+    drawn = np.random.default_rng(design.seeds[0]).permutation(labelled)[: design.max_rows]
+    rows = np.sort(drawn)
+    if not (dataset.Y[rows] == 1).any():
+        raise InputError("no row has a label, so there is nothing to answer with")
+    if len(rows) < (fewest := max(_FEWEST_ROWS, design.folds or HOLDOUT_FOLDS)):
+        raise InputError(f"{len(rows)} labelled rows are too few: it takes {fewest}")
+    labels = StreamConfig(labels=dataset.label_names).labels
+    X = take(dataset.X, rows)
+    features = RowReader().features(X, Ledger())  # for a stream too: it finds bad rows early
+    X = X if design.protocol == "stream" else features
+    experiment = Experiment(name, design, labels, X, dataset.Y[rows], len(dataset), len(labelled))
+    sizes = [len(experiment.rows(split)[1]) for split in design.splits]
+    if min(sizes) < 2:
+        raise InputError(f"--n-ini {design.n_ini:g} takes up all rows, and leaves none to ask for")
+    if design.protocol != "stream":
+        return experiment
+    size = design.batch_size or min(_STREAM_BATCH, math.ceil(min(sizes) / _FEWEST_BATCHES))
+    quick = str(max(2, min(_QUICK_ANSWERS, min(sizes) // 4)))
+    budget = paced_budget(design.budget or [quick], min(sizes))
+    return replace(experiment, design=replace(design, budget=budget, batch_size=size))

@@ -18,7 +18,7 @@ from askwise.service.errors import InputError
 from askwise.service.storage.output import Kind, Output
 
 if TYPE_CHECKING:  # scipy.stats is slow to import
-    from askwise.evaluation.significance import Ranking
+    from askwise.evaluation.curves import Ranking
 
 SUFFIXES = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which stay apart for colour-blind readers.

@@ -1,7 +1,14 @@
-"""Pool-based active learning on labelled rows: Algorithm 1 of Cherman et al."""
+"""The two ways to run over labelled rows, and budgets for a file, which has no clock.
 
-from collections.abc import Iterator
+The pool protocol is Algorithm 1 of Cherman et al. In the stream protocol, rows arrive in batches
+at an ActiveLearner, and answers may come late.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +16,39 @@ from askwise.models.base import Model, Prediction
 from askwise.models.features import Features, Floats, Ints
 from askwise.models.lessons import Lessons
 from askwise.models.transductive import knowing
+from askwise.service.core.state.budget import Account, Rate, Total, parse_limit
 from askwise.service.errors import InputError
+from askwise.service.learner.active_learner import ActiveLearner
 from askwise.strategies.base import Context, Strategy
+
+_FEWEST_QUERIES = 2
+
+
+def file_limit(text: str) -> str:
+    try:
+        limit = parse_limit(text)
+    except ValueError as error:
+        raise InputError(f"--budget: {error}") from None
+    if isinstance(limit, Rate):
+        raise InputError("--budget: a file has no clock, so give a share (10%) or a total (150)")
+    return str(limit)
+
+
+def paced_budget(budget: Sequence[str], rows: int) -> tuple[str, ...]:
+    """A total alone gets a share beside it, or it would all be spent on the first rows."""
+    limits = tuple(map(file_limit, budget))
+    if (queries := queries_allowed(limits, rows)) < _FEWEST_QUERIES:
+        too_few = f"fewer than {_FEWEST_QUERIES} queries on {rows:,} rows"
+        raise InputError(f"--budget {limits[0]} allows {too_few}")
+    if all(isinstance(parse_limit(limit), Total) for limit in limits):
+        return *limits, f"{math.ceil(100_000 * queries / rows) / 1000:g}%"
+    return limits
+
+
+def queries_allowed(budget: tuple[str, ...], rows: int) -> int:
+    account = Account()
+    account.set_limits(budget, credit_cap=rows)
+    return min(account.room(rows, now=0), rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +118,28 @@ def fold_split(rows: Ints, folds: int, fold: int, seed: int) -> tuple[Ints, Ints
     parts = np.array_split(np.random.default_rng([seed, *b"folds"]).permutation(rows), folds)
     test = parts.pop(fold)
     return np.random.default_rng([seed, fold]).permutation(np.concatenate(parts)), test
+
+
+def stream_rounds(
+    learner: ActiveLearner, X: Any, Y: Floats, rows: Ints, batch_size: int, delay: int
+) -> Iterator[int]:
+    """The count of answers so far, each time the learner has been taught some.
+
+    An answer comes once `delay` more rows have arrived, or else after the stream's end.
+    """
+    waiting: deque[tuple[int, list[int]]] = deque()
+    answers = 0
+    for start in range(0, len(rows), batch_size):
+        batch = rows[start : start + batch_size]
+        seen = start + len(batch)
+        if asked := learner.query(take(X, batch), ids=batch.tolist()):
+            waiting.append((seen + delay, asked))
+        while waiting and (waiting[0][0] <= seen or seen == len(rows)):
+            _, asked = waiting.popleft()
+            learner.teach(asked, Y[asked])
+            answers += len(asked)
+            yield answers
+
+
+def take(X: Any, rows: Ints) -> Any:
+    return [X[row] for row in rows] if isinstance(X, list) else X[rows]

@@ -10,12 +10,10 @@ from textwrap import fill
 import numpy as np
 
 from askwise.evaluation import plots
-from askwise.evaluation.contenders import RANDOM, names_of
 from askwise.evaluation.curves import CONFIDENCE, estimate
-from askwise.evaluation.experiment import Experiment
+from askwise.evaluation.experiment import RANDOM, Experiment, names_of
 from askwise.evaluation.measures import MEASURES
-from askwise.evaluation.simulation import FileResult
-from askwise.evaluation.summary import STATISTICS, across_files, as_json, gain
+from askwise.evaluation.simulation import STATISTICS, FileResult, across_files, as_json, gain
 from askwise.models.features import Floats
 from askwise.service.errors import InputError
 from askwise.service.storage.output import Kind, Output

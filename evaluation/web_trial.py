@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from askwise.evaluation.measures import micro_f1
-from askwise.evaluation.samples import Sample
-from askwise.evaluation.trial import pool_records, temporary_stream
+from askwise.evaluation.trial import Sample, pool_records, temporary_stream
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
+from askwise.service.http import listen, serving
 from askwise.service.oracles.web import WebOracle, web_app
-from askwise.service.runtime.http import listen, serving
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 from askwise.service.worker.round import Worker

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from askwise.service.core.batch import Batch
-from askwise.service.core.culprits import predict_around_refusals
 from askwise.service.core.instance import Instance, Json
+from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
 from askwise.service.core.selection.chooser import Chooser, Ownership

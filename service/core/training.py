@@ -14,7 +14,7 @@ from askwise.models.features.cues import LabelText, Meaning
 from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons
-from askwise.service.core.culprits import cause_of, guilty_row, learnable_length
+from askwise.service.core.poison import cause_of, guilty_row, learnable_length
 from askwise.service.core.prediction.decider import Decider, own_cuts
 from askwise.service.core.prediction.ranking import most_probable, ranked_where
 from askwise.service.core.state.config import StreamConfig

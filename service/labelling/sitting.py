@@ -17,10 +17,10 @@ from askwise.service.oracles.loop import Oracle
 from askwise.service.serialization.read_queries import Key
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.round import Worker
+from askwise.service.worker.runner import restore
 from askwise.service.worker.snapshots import Snapshots
-from askwise.service.worker.startup import restore
 
 _HEAD_START_SECONDS = 3.0  # of reading, before a person gets a query from what has been read
 _SLICE_ROWS = 500

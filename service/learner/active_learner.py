@@ -10,14 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askwise.models.base import Prediction
+from askwise.service.core.explanation import Question, explain, known_instance
 from askwise.service.core.prediction.decider import unsure_table
-from askwise.service.core.reasons.explanation import Question, explain, known_instance
-from askwise.service.core.reports.label_estimates import can_estimate, label_estimates
+from askwise.service.core.reports.annotations import rule_breaks, suspects
+from askwise.service.core.reports.label_estimates import can_estimate, label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import quality
-from askwise.service.core.reports.rule_breaks import rule_breaks
-from askwise.service.core.reports.suspects import suspects
-from askwise.service.core.reports.targets import targets
 from askwise.service.core.state.config import DECISION_SETTINGS, EDITION
 from askwise.service.core.state.entries import (
     Erased,

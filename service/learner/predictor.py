@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from askwise.models.base import Prediction
 from askwise.models.features import Features
 from askwise.service.core.batch import encode
+from askwise.service.core.explanation import Question, explain
 from askwise.service.core.prediction.decider import unsure_table
-from askwise.service.core.reasons.explanation import Question, explain
 from askwise.service.errors import InputError
 from askwise.service.learner.read_x import RowReader, is_frame
 from askwise.service.pipeline.by_name import build_recipe

@@ -23,7 +23,7 @@ class BudgetCheck:
         if not 0 < self._entries <= _YOUNG_JOURNAL:
             return None
         # These load SciPy, which sending otherwise does without.
-        from askwise.service.core.reports.blind_spending import file_warning
+        from askwise.service.core.reports.learning_gain import file_warning
         from askwise.service.storage.journal import Journal
 
         with self._if_possible(), closing(Journal(self._transport, self._journal)) as journal:

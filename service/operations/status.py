@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from askwise.service.core.reports.accuracy import accuracy
-from askwise.service.core.reports.agreement import agreement
+from askwise.service.core.reports.annotations import agreement, rule_breaks, suspects
 from askwise.service.core.reports.label_estimates import label_estimates
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import quality
-from askwise.service.core.reports.rule_breaks import rule_breaks
-from askwise.service.core.reports.suspects import suspects
 from askwise.service.core.state.budget import Rate
 from askwise.service.core.state.entries import Progress
 from askwise.service.core.state.ledger import Ledger

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from askwise.service.core.reports.targets import targets
+from askwise.service.core.reports.label_estimates import targets
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.targets import target_of
 from askwise.service.core.training import training_job

@@ -11,10 +11,10 @@ from pydantic_core import to_json
 from askwise.models import Prediction
 from askwise.models.features import Bools
 from askwise.service.core.batch import Batch
-from askwise.service.core.culprits import predict_around_refusals
 from askwise.service.core.instance import Json
+from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.prediction.decider import unsure_table
-from askwise.service.core.reports.suspects import Suspect
+from askwise.service.core.reports.annotations import Suspect
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.label_texts import texts_at, texts_bytes
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger

@@ -14,9 +14,9 @@ from pydantic import TypeAdapter
 from askwise.models.features import VECTOR
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance, Json, SparseVector
-from askwise.service.core.reports.suspects import WATCHED_QUERIES
+from askwise.service.core.reports.annotations import WATCHED_QUERIES
+from askwise.service.core.state.drift import LEAST_PROBABILITY
 from askwise.service.core.state.entries import Entry
-from askwise.service.core.state.label_drift import LEAST_PROBABILITY
 from askwise.service.core.state.ledger import Accepted
 
 Arrays = Mapping[str, NDArray[Any]]

@@ -1,8 +1,10 @@
-"""The partitions of instances that a worker owns, and how far it has come with each."""
+"""The partitions that a worker owns: how far it has read each, and published its queries."""
 
+import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
 
@@ -10,9 +12,14 @@ from askwise.service.core.batch import Batch
 from askwise.service.core.state.entries import Asked, Progress, Spent
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
-from askwise.service.transports.base import Position, Record, Transport
+from askwise.service.serialization.read_queries import Key, key_of, read_query
+from askwise.service.timer import Timer
+from askwise.service.transports import pinned
+from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
 from askwise.service.transports.pinned import is_another_topic
 from askwise.service.transports.scanning import scan
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -208,3 +215,53 @@ def journalled_offset(
     with closing(scan(transport, topic, ends | {partition: 0})) as records:
         first = next((record for record in records if record.partition == partition), None)
     return 0 if first and first.timestamp > read_at else journalled.offset
+
+
+class LostQueries:
+    """The topic is searched only when its beginning has changed, which is rare."""
+
+    def __init__(self, transport: Transport, topic: str, clock: Callable[[], float]) -> None:
+        self._transport, self._topic = transport, topic
+        self.looks = Timer(pinned.LOOK_SECONDS, clock)
+
+    def restore(
+        self,
+        partitions: Partitions,
+        ledger: Ledger,
+        publish: Callable[[Sequence[AcceptedQuery]], None],
+    ) -> None:
+        if not (len(partitions) and self.looks.is_due()):
+            return
+        beginning = self._beginning(partitions.count)
+        if lost := self._missing(partitions.unchecked(ledger, beginning)):
+            log.warning("publishing %d pending queries again: they left %s", len(lost), self._topic)
+            publish(lost)
+        partitions.mark_checked(beginning)
+
+    def _beginning(self, partition_count: int) -> int:
+        """A checksum. The count is in it because it decides whose each query is."""
+        starts = sorted(self._transport.start_offsets(self._topic).items())
+        return crc32(f"{self._transport.topic_id(self._topic)} {starts} {partition_count}".encode())
+
+    def _missing(self, queries: Sequence[AcceptedQuery]) -> list[AcceptedQuery]:
+        if not queries:
+            return []
+        missing = {Key(query.asked.instance.id, query.asked.round): query for query in queries}
+        keys = {key.id.encode() for key in missing}
+        # If the search is refused or overtaken, a repeat is better than a query that nobody sees.
+        with suppress(BrokerRefusal), closing(scan(self._transport, self._topic)) as records:
+            for record in records:
+                if record.key in keys and (query := read_query(record)):
+                    missing.pop(key_of(query), None)
+                if not missing:
+                    break
+        return list(missing.values())
+
+
+def unread(transport: Transport, topic: str, group: str) -> dict[int, int]:
+    """For each partition, the records after the group's commit that the topic still holds."""
+    done = transport.start_offsets(topic)
+    for partition, position in transport.committed(group, topic).items():
+        done[partition] = max(done.get(partition, 0), position.offset)
+    ends = transport.end_offsets(topic).items()
+    return {partition: max(0, end - done.get(partition, 0)) for partition, end in ends}

@@ -14,7 +14,7 @@ from askwise.service.core.selection.chooser import Ownership
 from askwise.service.core.selection.shortlist import unspent_rows
 from askwise.service.core.state.budget import Share
 from askwise.service.core.state.entries import Asked, Entry
-from askwise.service.core.state.ledger import AcceptedQuery, Outcome
+from askwise.service.core.state.ledger import AcceptedQuery, Ledger, Outcome
 from askwise.service.core.state.versions import LATER_FIELDS, config_version
 from askwise.service.core.training import Trained
 from askwise.service.serialization.erased_instances import without_erased
@@ -29,18 +29,30 @@ from askwise.service.transports.limits import MAX_POLL_BYTES, size_of
 from askwise.service.transports.pinned import PinnedSubscription
 from askwise.service.transports.rereading import Rereading
 from askwise.service.worker.answers import AnswerRecorder
-from askwise.service.worker.journal_clock import JournalClock
-from askwise.service.worker.lost_queries import LostQueries
-from askwise.service.worker.monitoring.metrics import Metrics
-from askwise.service.worker.partitions import Partitions, journalled_offset
-from askwise.service.worker.pooling import Pooling
-from askwise.service.worker.registry_wait import RegistryWait, where_to_resume
+from askwise.service.worker.intake import Pooling, RegistryWait, where_to_resume
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.partitions import LostQueries, Partitions, journalled_offset, unread
 from askwise.service.worker.trainer import Trainer
-from askwise.service.worker.unread import unread
 
 log = logging.getLogger(__name__)
 
 _TRAINING_WAIT_SECONDS = 0.25
+
+
+class JournalClock:
+    """A wrong guess costs an ignored proposal, and that proposal's stamp corrects it."""
+
+    def __init__(self, ledger: Ledger, clock: Callable[[], float]) -> None:
+        self._ledger, self._clock, self._skew = ledger, clock, 0
+
+    def now(self) -> int:
+        own = round(1000 * self._clock())
+        self._skew = max(self._skew, self._ledger.time - own)
+        return own + self._skew
+
+    def synchronise(self) -> None:
+        """Call it when the ledger has just folded an entry of this worker's."""
+        self._skew = self._ledger.time - round(1000 * self._clock())
 
 
 class Worker:

@@ -23,7 +23,7 @@ from askwise.service.operations.configure import differences
 from askwise.service.pipeline.by_name import build_recipe
 from askwise.service.storage.archive import Archive
 from askwise.service.timer import Timer
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _SET_ASIDE_LOGGED = 10
 _NEW_WIDTH_WAIT_SECONDS = 10  # the model of the old width can predict nothing meanwhile
 _FEW_ANSWERS = 100  # are learned without asking the broker what else is to come
 _YOUNG_ANSWERS = _BURST_ANSWERS = 500
-_BURST_WAIT_SECONDS = 30  # so that a worker that never catches up still learns
+BURST_WAIT_SECONDS = 30  # so that a worker that never catches up still learns
 
 
 class Trainer:
@@ -122,7 +122,7 @@ class Trainer:
         basis = ledger.revision, ledger.width, ledger.generation
         if (self._revision, self._width, trained.generation) != basis or to_come() < _BURST_ANSWERS:
             return False
-        self._burst_wait = self._burst_wait or Timer(_BURST_WAIT_SECONDS).start()
+        self._burst_wait = self._burst_wait or Timer(BURST_WAIT_SECONDS).start()
         return self._burst_wait.is_running
 
     def _wanted(self) -> tuple[object, ...]:

@@ -7,9 +7,9 @@ import pytest
 
 from askwise.service.core.state.entries import Entry
 from askwise.service.core.state.taking_back import ON_ERASING, without
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.runner import restore
 from askwise.service.worker.snapshots import Snapshots
-from askwise.service.worker.startup import restore
 from support.arrow import ipc
 from support.moving import askwise, files_with
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
-from askwise.evaluation import samples
+from askwise.evaluation import trial
 from askwise.service.errors import InputError
 
 
@@ -55,7 +55,7 @@ def test_it_reports_its_runs_and_follows_no_setting(monkeypatch):
 @pytest.mark.slow
 def test_it_leads_with_text_and_the_names_head_start_and_needs_no_network(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it used the network"))
-    monkeypatch.setattr(samples, "MOST_ROWS", 120)
+    monkeypatch.setattr(trial, "MOST_ROWS", 120)
     output = " ".join(demo("--out", "curves.svg", file=()).split())
     assert "300 support tickets, which a language model wrote and labelled" in output
     assert float(re.search(r"names alone gave a micro-F1 of (0\.\d+)", output)[1]) > 0.1
@@ -65,7 +65,7 @@ def test_it_leads_with_text_and_the_names_head_start_and_needs_no_network(monkey
 
 
 def test_yeast_is_there_by_a_flag_and_has_no_names_to_hide(monkeypatch):
-    monkeypatch.setattr(samples, "MOST_ROWS", 60)
+    monkeypatch.setattr(trial, "MOST_ROWS", 60)
     output = " ".join(demo("--yeast", file=()).split())
     assert "yeast has 2,417 rows and 14 labels" in output
     assert "After 4 answers" in output
@@ -73,7 +73,7 @@ def test_yeast_is_there_by_a_flag_and_has_no_names_to_hide(monkeypatch):
 
 
 def test_it_says_which_rows_it_leaves_out(monkeypatch):
-    monkeypatch.setattr(samples, "MOST_ROWS", 60)
+    monkeypatch.setattr(trial, "MOST_ROWS", 60)
     write_rows(100, unlabelled=7)
     output = " ".join(demo("--out", "curves.svg").split())
     assert "left out (7). To stay quick, the demo uses a random sample of 60." in output

@@ -11,8 +11,8 @@ from askwise.cli.main import app
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
 from askwise.service.worker import snapshots
-from askwise.service.worker.monitoring.metrics import Metrics
-from askwise.service.worker.startup import restore
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.runner import restore
 from support.stream import open_stream
 
 RARE = "zxqvortex"

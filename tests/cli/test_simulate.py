@@ -9,11 +9,9 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.evaluation import plots, simulation
-from askwise.evaluation.contenders import Choice, Contender
 from askwise.evaluation.curves import Curve
-from askwise.evaluation.experiment import Design
+from askwise.evaluation.experiment import Choice, Contender, Design, prepare, settled
 from askwise.evaluation.measures import MEASURES
-from askwise.evaluation.preparing import prepare, settled
 from askwise.evaluation.report import describe
 from askwise.service.errors import InputError
 from askwise.service.files import load_dataset

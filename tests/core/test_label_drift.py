@@ -8,8 +8,8 @@ from askwise.models.kernel.milestones import last_retune
 from askwise.models.kernel.samples import sample
 from askwise.models.lessons import Lessons
 from askwise.service import ActiveLearner
+from askwise.service.core.reports.annotations import suspects
 from askwise.service.core.reports.quality import window
-from askwise.service.core.reports.suspects import suspects
 from askwise.service.core.state.config import EDITION, StreamConfig
 from askwise.service.core.state.entries import Erased, Retracted
 from askwise.service.core.state.taking_back import id_digest

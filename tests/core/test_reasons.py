@@ -6,11 +6,11 @@ import pytest
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
-from askwise.evaluation.samples import tickets
+from askwise.evaluation.trial import tickets
 from askwise.models.features.words import word_spans
 from askwise.service import ActiveLearner, InputError, Predictor
 from askwise.service.core.instance import Instance
-from askwise.service.core.reasons.occlusion import Effort, weigh
+from askwise.service.core.occlusion import Effort, weigh
 from askwise.service.core.training import Trained
 
 DATA = tickets()

@@ -6,9 +6,9 @@ import pytest
 
 from askwise.cli.status_answers import suspect_lines
 from askwise.service import ActiveLearner
-from askwise.service.core.reports.suspects import Fit, suspects_among
-from askwise.service.worker.monitoring.gauges import MOST_SUSPECTS, SuspectGauges
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.core.reports.annotations import Fit, suspects_among
+from askwise.service.worker.gauges import MOST_SUSPECTS, SuspectGauges
+from askwise.service.worker.metrics import Metrics
 
 
 def work(learner, rng, count, annotator, flips=False):
@@ -68,7 +68,7 @@ def test_the_metric_has_few_series_and_drops_them(monkeypatch):
     for number in range(MOST_SUSPECTS + 2):
         rounds += [{f"bad {number}": 5}] * 16 + [{"good": 0}] * 130
     found = suspects_among(fits(np.random.default_rng(0), rounds))
-    monkeypatch.setattr("askwise.service.worker.monitoring.gauges.suspects", lambda _: found)
+    monkeypatch.setattr("askwise.service.worker.gauges.suspects", lambda _: found)
     metrics, ledger = Metrics(), ActiveLearner(["a"])._ledger
     gauges = SuspectGauges(metrics)
     gauges.read(ledger)

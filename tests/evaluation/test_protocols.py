@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from askwise.evaluation.protocols import fold_split, initial_rows, pool_rounds
-from askwise.evaluation.streaming import stream_rounds
+from askwise.evaluation.protocols import fold_split, initial_rows, pool_rounds, stream_rounds
 from askwise.models import Features, Prediction
 from askwise.models.transductive import TransductiveModel
 from askwise.service import ActiveLearner

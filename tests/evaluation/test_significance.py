@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from askwise.evaluation.curves import Ranking, rank_methods, share_at_least
 from askwise.evaluation.plots import critical_differences
-from askwise.evaluation.significance import Ranking, rank_methods, share_at_least
 
 # Table 12 of Cherman et al. with N_ini = 1: ranking loss of random, score avg and score dev.
 LOSSES = np.array(

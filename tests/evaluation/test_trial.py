@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from askwise.evaluation.budgets import paced_budget
-from askwise.evaluation.samples import Sample, yeast
-from askwise.evaluation.trial import run_trial
+from askwise.evaluation.protocols import paced_budget
+from askwise.evaluation.trial import Sample, run_trial, yeast
 
 
 @pytest.fixture(scope="module")

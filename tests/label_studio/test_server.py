@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pydantic import SecretStr
 
-from askwise.evaluation.samples import tickets
+from askwise.evaluation.trial import tickets
 from askwise.service.errors import InputError
 from askwise.service.oracles.label_studio.api import Api, Away, Refusal
 from askwise.service.oracles.label_studio.oracle import LabelStudioOracle

@@ -20,11 +20,10 @@ from askwise.service.storage import journal
 from askwise.service.transports.base import Position
 from askwise.service.transports.pinned import PinnedSubscription
 from askwise.service.transports.rereading import Rereading
-from askwise.service.worker import partitions, snapshots, startup
+from askwise.service.worker import partitions, runner, snapshots
 from askwise.service.worker import round as worker_round
 from askwise.service.worker.answers import AnswerRecorder
-from askwise.service.worker.lost_queries import LostQueries
-from askwise.service.worker.partitions import Partitions
+from askwise.service.worker.partitions import LostQueries, Partitions
 from askwise.service.worker.round import Worker
 from simulation.broker import MESSAGE_BYTES
 from simulation.running import CI_SEEDS
@@ -299,7 +298,7 @@ def rule_14_a_snapshots_model_outlives_a_change_of_labels(patch):
         return real(ledger, *arguments[:-1], getattr(ledger, "snapshot", None))
 
     around(patch, snapshots.Snapshots, "load", load)
-    around(patch, startup, "Trainer", trainer)
+    around(patch, runner, "Trainer", trainer)
 
 
 @caught_by("learning", first=5)

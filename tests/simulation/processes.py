@@ -13,8 +13,8 @@ from askwise.service.settings import Topics
 from askwise.service.storage.journal import Journal, JournalCompacted
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.worker.round import Worker
+from askwise.service.worker.runner import restore
 from askwise.service.worker.snapshots import Snapshots
-from askwise.service.worker.startup import restore
 from simulation.evidence import LABELS, name_of
 from simulation.transport import MemoryTransport
 

@@ -13,7 +13,7 @@ from askwise.service.operations.configure import LabelChanges
 from askwise.service.settings import Topics, load_settings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports.base import Outgoing
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.snapshots import Snapshots
 from simulation.broker import SESSION, Broker
 from simulation.clients import Clients

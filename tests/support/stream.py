@@ -10,9 +10,9 @@ from askwise.service.operations.status import stream_status
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import read_ledger
 from askwise.service.transports.base import Outgoing
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.round import Worker
-from askwise.service.worker.startup import restore
+from askwise.service.worker.runner import restore
 from support.public_topics import public_topics
 
 

@@ -20,7 +20,7 @@ from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.oracles.web import web_app
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
 from askwise.service.settings import Settings
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.routes import worker_app
 
 PARTS = ("cli", "evaluation", "models", "service", "strategies")

@@ -7,9 +7,9 @@ from functools import cache
 
 import httpx2
 
+from askwise.service.http import listen, serving
 from askwise.service.oracles import run_oracle
 from askwise.service.oracles.web import WebOracle, web_app
-from askwise.service.runtime.http import listen, serving
 from askwise.service.settings import load_settings
 from askwise.service.transports import connect
 from askwise.service.transports.base import Outgoing

@@ -140,7 +140,7 @@ def test_a_token_guards_every_request_under_any_host_name(site):
 @pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0", "label.test:0"])
 def test_another_address_needs_a_token(address, broker, monkeypatch):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it listened"))
-    monkeypatch.setattr("askwise.service.runtime.logs.start_logging", lambda settings: None)
+    monkeypatch.setattr("askwise.service.process.start_logging", lambda settings: None)
     with pytest.raises(InputError, match="set ASKWISE_WEB_TOKEN"):
         flags = ["--http", address, "--broker", broker]
         CliRunner().invoke(app, ["oracle", "web", *flags], catch_exceptions=False)

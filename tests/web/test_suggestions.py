@@ -6,7 +6,7 @@ from itertools import compress, pairwise
 
 import pytest
 
-from askwise.evaluation import samples
+from askwise.evaluation import trial
 from askwise.service.core.state.entries import Configured
 from askwise.service.oracles.web.suggesting import own_model
 from askwise.service.storage.journal import Journal
@@ -278,7 +278,7 @@ def test_a_malformed_request_is_refused_and_an_unknown_query_has_nothing(desk):
 def test_the_demo_marks_words_with_its_workers_model(processes, visit):
     demo = processes.askwise("demo", "--web")
     url = wait_for(lambda: re.search(r"http://\S+", demo.output), "its address")[0]
-    tickets, bob = samples.tickets(), Annotator(url, "bob")
+    tickets, bob = trial.tickets(), Annotator(url, "bob")
     truth = {
         tickets.instance(row)["id"]: list(compress(tickets.label_names, tickets.Y[row]))
         for row in range(len(tickets))

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
-from askwise.service.core.reports.agreement import agreement
+from askwise.service.core.reports.annotations import agreement
 from askwise.service.core.state.entries import Doubted
 from askwise.service.core.state.ledger import Outcome
 from askwise.service.errors import InputError

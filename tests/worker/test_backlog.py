@@ -10,8 +10,7 @@ import pytest
 from askwise.cli.status import _lines
 from askwise.service.core.selection import chooser
 from askwise.service.transports.base import Position
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.runner import Runner
 from support.stream import open_stream, rows, truth
 

@@ -4,8 +4,8 @@ import numpy as np
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
-from askwise.service.worker.monitoring.gauges import Gauges
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.gauges import Gauges
+from askwise.service.worker.metrics import Metrics
 from support.stream import rows, truth
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from support.stream import rows
 
 BAD_INSTANCES = [

@@ -1,5 +1,7 @@
 """A worker that has a model learns a burst of examples in one go."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -79,10 +81,11 @@ def test_a_worker_without_a_model_learns_the_start_of_a_burst_at_once(stream):
 
 
 def test_a_worker_that_stays_behind_still_learns(stream, worker, monkeypatch):
+    monkeypatch.setattr(trainer, "BURST_WAIT_SECONDS", 0.2)
     send(stream, BEFORE, AFTER)
     worker.step(0)
     assert worker.trained.version == BEFORE
-    monkeypatch.setattr(trainer, "_BURST_WAIT_SECONDS", 0)
+    time.sleep(0.2)
     worker.step(0)
     assert BEFORE < worker.trained.version < AFTER
 

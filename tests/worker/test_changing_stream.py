@@ -10,8 +10,8 @@ from askwise.models import Features
 from askwise.service.operations.export import export_examples
 from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.worker import snapshots as snapshots_module
-from askwise.service.worker.monitoring.gauges import Gauges
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.gauges import Gauges
+from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.snapshots import Snapshots
 from support.stream import rows, truth
 

@@ -12,8 +12,7 @@ from askwise.service.storage import journal as journals
 from askwise.service.storage.journal import Journal, holds
 from askwise.service.transports.base import BrokerRefusal, Record
 from askwise.service.worker import runner
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Health, Metrics
 from support.journal import asked, configured
 from support.stream import rows
 from support.transports import until

@@ -20,8 +20,8 @@ from askwise.service.settings.topics import TopicSpec
 from askwise.service.storage.backup_file import Backup
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Outgoing
-from askwise.service.worker.monitoring.metrics import Metrics
-from askwise.service.worker.predict_route import add_predict_route
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.routes import add_predict_route
 from support.schema_registry import TICKET, schema_registry
 from support.stream import open_stream
 

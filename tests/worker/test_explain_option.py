@@ -9,10 +9,8 @@ from fastapi.testclient import TestClient
 
 from askwise.service.core.state.entries import Erased
 from askwise.service.core.state.taking_back import id_digests
-from askwise.service.worker.explain_option import Turns
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
-from askwise.service.worker.routes import worker_app
+from askwise.service.worker.metrics import Health, Metrics
+from askwise.service.worker.routes import Turns, worker_app
 from support.stream import rows, truth
 
 

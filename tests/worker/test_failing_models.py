@@ -10,7 +10,7 @@ from askwise.service.operations.current_model import stream_model
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.storage.output import OWN_STATE, Output
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from support import fussy
 from support.fussy import POISON, poisoned
 from support.stream import rows, truth

@@ -3,8 +3,8 @@
 import pytest
 
 from askwise.service.transports.base import BrokerRefusal, BrokerUnavailable
-from askwise.service.worker.monitoring import gauges
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker import gauges
+from askwise.service.worker.metrics import Metrics
 from support.stream import rows
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from askwise.service.core.batch import Batch
-from askwise.service.worker.pooling import Pooling
+from askwise.service.worker.intake import Pooling
 
 
 def test_a_backlog_is_gathered_into_larger_pools_within_the_same_wait():

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import pytest
 from fastapi.testclient import TestClient
 
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.routes import worker_app
 from support.stream import rows, truth
 

@@ -11,9 +11,8 @@ from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.transports.embedded.transport import EmbeddedTransport
 from askwise.service.worker import runner as running
-from askwise.service.worker.monitoring.gauges import Gauges
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.gauges import Gauges
+from askwise.service.worker.metrics import Health, Metrics
 from askwise.strategies.uniform import Random
 from support.stream import rows, truth
 from support.transports import until
@@ -51,7 +50,7 @@ def test_a_restoring_worker_is_alive_but_not_ready(stream, monkeypatch):
         return restore(*arguments)
 
     monkeypatch.setattr(running, "restore", slow_restore)
-    monkeypatch.setattr("askwise.service.worker.monitoring.health._STUCK_SECONDS", 0.0)
+    monkeypatch.setattr("askwise.service.worker.metrics._STUCK_SECONDS", 0.0)
     with run(stream) as (sample, health):
         entered.wait(30)
         assert health.why_not_alive() is None and "restoring" in health.why_not_ready()

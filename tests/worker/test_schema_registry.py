@@ -21,7 +21,7 @@ from askwise.service.serialization.decoding import registry as client
 from askwise.service.serialization.decoding.translator import Translator
 from askwise.service.settings import load_settings
 from askwise.service.transports.base import Record, RegistryUnavailable
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
 from support.schema_registry import TICKET, schema_registry
 from support.stream import open_stream
 

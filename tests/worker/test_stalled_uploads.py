@@ -7,11 +7,10 @@ from unittest.mock import Mock
 
 import pytest
 
+from askwise.service import http
 from askwise.service.oracles.web import web_app
-from askwise.service.runtime import http
 from askwise.service.settings import Settings
-from askwise.service.worker.monitoring.health import Health
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.routes import worker_app
 
 HEAD = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from askwise.models.features import Floats
-from askwise.service.core.reports.intervals import Estimate, mean_ratio
+from askwise.service.core.reports.quality import Estimate, mean_ratio
 from askwise.service.core.reports.routing import is_sampled
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement, as_targets

@@ -38,7 +38,7 @@ from askwise.service.core.state.budget import Account
 from askwise.service.core.state.config import MODEL_SETTINGS, StreamConfig
 from askwise.service.core.state.content import is_same_content
 from askwise.service.core.state.deliveries import Deliveries
-from askwise.service.core.state.drift import Change
+from askwise.service.core.state.drift import Change, Forgetting
 from askwise.service.core.state.entries import (
     Answered,
     Asked,
@@ -61,7 +61,6 @@ from askwise.service.core.state.entries import (
     Unreadable,
 )
 from askwise.service.core.state.examples import Example, Examples
-from askwise.service.core.state.forgetting import Forgetting
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.taking_back import (
     Erasures,

@@ -10,8 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import SecretStr
 
 from askwise.service.errors import InputError
-from askwise.service.runtime.http import listen
-from askwise.service.runtime.pages import PAGE_HEADERS
+from askwise.service.http import PAGE_HEADERS, listen
 
 
 def listen_safely(address: str, token: SecretStr | None) -> socket.socket:

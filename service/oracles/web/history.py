@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from askwise.service.core.instance import Json
-from askwise.service.core.reports.agreement import agreement
+from askwise.service.core.reports.annotations import agreement
 from askwise.service.core.state.entries import Source
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger

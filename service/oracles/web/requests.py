@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from askwise.service.core.instance import Json
 from askwise.service.errors import AskwiseError, InputError, explain
+from askwise.service.http import read_body
 from askwise.service.oracles.web.oracle import WebOracle
-from askwise.service.runtime.http import read_body
 from askwise.service.settings import Settings
 
 _Form = TypeVar("_Form", bound=BaseModel)

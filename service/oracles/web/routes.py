@@ -5,6 +5,7 @@ from importlib.resources import files
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
+from askwise.service.http import Page, bearer_check
 from askwise.service.oracles.web.finding.routes import finding_api
 from askwise.service.oracles.web.forms import AnswersForm, HeldForm, LeaseForm
 from askwise.service.oracles.web.guard import Guard
@@ -12,8 +13,6 @@ from askwise.service.oracles.web.history import history_api
 from askwise.service.oracles.web.oracle import WebOracle
 from askwise.service.oracles.web.requests import add_job, outcome, read_form, result
 from askwise.service.oracles.web.suggesting.suggestions import ShownForm
-from askwise.service.runtime.http import bearer_check
-from askwise.service.runtime.pages import Page
 from askwise.service.settings import Settings
 
 

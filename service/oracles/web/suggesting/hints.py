@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from askwise.service.core.batch import encode
-from askwise.service.core.culprits import predict_around_refusals
 from askwise.service.core.instance import Instance, Json
-from askwise.service.core.reasons.occlusion import Effort, Reason, weigh
-from askwise.service.core.reasons.parts import Word, dotted
+from askwise.service.core.occlusion import Effort, Reason, Word, dotted, weigh
+from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.training import Trained, name_labels
 
 _PROBABILITIES_SHOWN = 10

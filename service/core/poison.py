@@ -1,4 +1,4 @@
-"""Finding the answer on which training raises, and the rows that a model refuses to predict."""
+"""Poison examples: the answer on which training raises, and rows that a model refuses."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

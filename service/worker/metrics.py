@@ -1,5 +1,9 @@
-"""Counters hold one worker's own work, so sum them. Gauges of the stream are the same on all."""
+"""A worker's metrics and health.
 
+Counters hold one worker's own work, so sum them. Gauges of the stream are the same on all.
+"""
+
+import time
 from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any, get_args
@@ -18,6 +22,8 @@ from askwise.service.errors import REASONS
 
 _WORK_SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 _ORACLE_SECONDS = (0.1, 1, 3, 10, 30, 60, 300, 900, 3600, 4 * 3600, 86_400, 7 * 86_400)
+
+_STUCK_SECONDS = 120
 
 
 class Metrics:
@@ -107,3 +113,26 @@ class Metrics:
     ) -> Histogram:
         name = f"askwise_{name}_seconds"
         return Histogram(name, meaning, buckets=buckets, registry=self.registry)
+
+
+class Health:
+    def __init__(self) -> None:
+        self._trouble: str | None = "restoring from the journal"
+        self._beat: float | None = None
+
+    def working(self) -> None:
+        self._trouble, self._beat = None, time.monotonic()
+
+    def waiting(self, trouble: str) -> None:
+        """Alive but not ready: restarting the worker would not help."""
+        self._trouble, self._beat = trouble, time.monotonic()
+
+    def restoring(self) -> None:
+        self._trouble, self._beat = "restoring from the journal", None
+
+    def why_not_alive(self) -> str | None:
+        silence = 0 if self._beat is None else time.monotonic() - self._beat
+        return f"the loop has not turned for {silence:.0f} s" if silence > _STUCK_SECONDS else None
+
+    def why_not_ready(self) -> str | None:
+        return self.why_not_alive() or self._trouble

@@ -1,19 +1,48 @@
-"""Stopping quietly on Ctrl-C, SIGTERM and SIGHUP, also when the terminal has gone."""
+"""A process's log, and its quiet stop on Ctrl-C, SIGTERM and SIGHUP, even without a terminal."""
 
 import io
+import json
+import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # signals are handled before anything slow is imported
+    from askwise.service.settings import Settings
 
 _HANGUP = getattr(signal, "SIGHUP", None)  # Windows has none
 _STILL_STOPPING = b"\nStill stopping, so that nothing is lost. One more Ctrl-C gives that up.\n"
 _GIVEN_UP = b"\nStopped early, so the output may be missing or old. Saved answers are kept.\n"
 
 _received: list[int] = []  # the signals that have interrupted this process
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC)
+        line = {
+            "time": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def start_logging(settings: "Settings") -> None:
+    handler = logging.StreamHandler()
+    plain = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler.setFormatter(_JsonLines() if settings.log_format == "json" else plain)
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("askwise").setLevel(settings.log_level.upper())
 
 
 class _Interrupt(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""Serving a FastAPI application beside a loop that owns the main thread."""
+"""Serving a FastAPI application and its pages, beside a loop that owns the main thread."""
 
 import asyncio
 import socket
@@ -6,10 +6,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hmac import compare_digest
+from importlib.resources.abc import Traversable
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 from starlette.requests import ClientDisconnect
@@ -20,6 +21,27 @@ from askwise.service.errors import InputError
 
 PAUSE_SECONDS = 20.0  # for a request's headers, and between two pieces of its body
 UPLOAD_SECONDS = 120.0
+
+# Not from `mimetypes`, which on Windows may call a script plain text.
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' http: https: data:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+)
+PAGE_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 
 
 def listen(address: str, flag: str = "--http") -> socket.socket:
@@ -122,3 +144,19 @@ async def read_body(request: Request, limit: int) -> bytes:
         )
         raise HTTPException(408, cause, {"Connection": "close"}) from None
     return bytes(body)
+
+
+class Page:
+    """Its files are read once, so no name from a request ever reaches the disk."""
+
+    def __init__(self, folder: Traversable) -> None:
+        self._files = {
+            file.name: (file.read_bytes(), kind)
+            for file in folder.iterdir()
+            if (kind := _TYPES.get(file.name.rpartition(".")[2]))
+        }
+
+    def file(self, name: str) -> Response:
+        if (found := self._files.get(name)) is None:
+            raise HTTPException(404)
+        return Response(found[0], headers=PAGE_HEADERS, media_type=found[1])

@@ -1,14 +1,16 @@
-"""Annotators whose recent answers fit far worse than the others', or than their own earlier ones.
+"""How sound the answers are: agreement, broken rules, and annotators who are suspect.
 
+A suspect's recent answers fit far worse than the others', or than their own earlier ones.
 An answer is held against the probabilities that were recorded with its query, so the model had not
 seen it. Annotators are compared by the ranks of their answers' misfits, which holds for any number
 of labels and for a weak model as for a good one.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import combinations, islice
 from math import log, sqrt
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,39 @@ _FAR_WORSE = 0.75
 _LEAST_Z = 4.5  # high, because the test is made again after every answer
 _LEAST_Z_BESIDE = 3.0
 _LEAST_PROBABILITY = 0.01
+
+
+def agreement(ledger: Ledger) -> dict[str, dict[str, Any]]:
+    """For each label that two annotators judged on one instance, over all such pairs.
+
+    `kappa` is the agreement beyond chance, with the annotators pooled as in Fleiss's. It is None
+    while every vote went one way. An annotator whom people check is left out, since they see
+    mostly its doubtful answers.
+    """
+    judged, split, both = Counter[int](), Counter[int](), Counter[int]()
+    checked = ledger.examples.checked
+    for example in ledger.examples.by_id.values():
+        votes = (vote for name, vote in example.votes.items() if name not in checked)
+        for one, other in combinations((vote.judgement for vote in votes), 2):
+            shared = one.judged & other.judged
+            judged.update(shared)
+            split.update((one.present ^ other.present) & shared)
+            both.update(one.present & other.present)
+    labels, report = ledger.labels.current, {}
+    for name, number in zip(labels.names, labels.numbers, strict=True):
+        if pairs := judged[number]:
+            differing = split[number] / pairs
+            rate = both[number] / pairs + differing / 2
+            by_chance = 2 * rate * (1 - rate)
+            kappa = 1 - differing / by_chance if by_chance else None
+            report[name] = {"pairs": pairs, "agreement": 1 - differing, "kappa": kappa}
+    return report
+
+
+def rule_breaks(ledger: Ledger) -> dict[str, list[str]]:
+    """The ids whose votes come to a verdict that breaks a rule, each with those rules."""
+    rules, examples = ledger.labels.current.rules, ledger.examples
+    return {id_: rules.broken(*examples.by_id[id_].consensus) for id_ in examples.breaking}
 
 
 class Fit(NamedTuple):

@@ -5,16 +5,16 @@ from itertools import islice, product
 from math import nan
 from typing import Any
 
+from askwise.service.core.reports.annotations import suspects
 from askwise.service.core.reports.label_estimates import label_estimates
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import MEASURES, quality
-from askwise.service.core.reports.suspects import suspects
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
-from askwise.service.worker.monitoring.metrics import Metrics
+from askwise.service.worker.metrics import Metrics
+from askwise.service.worker.partitions import unread
 from askwise.service.worker.round import Worker
-from askwise.service.worker.unread import unread
 
 log = logging.getLogger(__name__)
 

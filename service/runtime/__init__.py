@@ -1,1 +1,0 @@
-"""What any long-running process needs: HTTP, pages, logs and a clean stop."""

@@ -1,1 +1,0 @@
-"""A worker's metrics and health."""
