@@ -1,18 +1,21 @@
-"""One instance as the journal keeps it, and the checks that every instance has passed."""
+"""One instance: the checks that each has passed, and when two are the same."""
 
 import math
 import struct
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from askwise.service.errors import Rejected, quoted
 
 MAX_ID_LENGTH = 1000
 MAX_DEPTH = 32
 MAX_MAGNITUDE = 1e30  # leaves room to square and sum features
+_TOLERANCE = 1e-6  # a number may have been through single precision
 
 Json: TypeAlias = dict[str, Any]
 # As in the models, whose import would make reading a file load SciPy.
@@ -150,3 +153,64 @@ def kind_of(value: object) -> str:
 def _require(place: str, value: object, kind: Any, wanted: str) -> None:
     if not isinstance(value, kind):
         raise Rejected("invalid_instance", f"{place} must be {wanted}, not {kind_of(value)}")
+
+
+def is_same(one: Instance, other: Instance) -> bool:
+    """Whether they have the same features and text, in whichever format those were written.
+
+    Neither the id counts, nor `meta`, which is never learned.
+    """
+    features, text = _content(one.features, one.text)
+    other_features, other_text = _content(other.features, other.text)
+    return (text or "") == (other_text or "") and _is_close(features, other_features)
+
+
+def is_part_of(given: Instance, known: Instance) -> bool:
+    """As `is_same`, for an oracle that may send back only the text or only the features."""
+    features = None if given.features is None else known.features
+    part = Instance(known.id, features, known.text if given.text else None)
+    return given is known or is_same(given, part)
+
+
+def content_key(instance: Json) -> bytes:
+    """What `is_same` compares, to be hashed. Ids and labelling folders hold those hashes."""
+    features, text = _content(instance.get("features"), instance.get("text"))
+    names: list[str] = []
+    if isinstance(features, dict):  # tools that rewrite a file reorder its keys, and write 2 as 2.0
+        names = sorted(features)
+        features = [features[name] for name in names]
+    if isinstance(features, list) and int in map(type, features):
+        features = [float(value) if type(value) is int else value for value in features]
+    return to_json([[names, features], text])
+
+
+def tidy(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def _content(features: Any, text: str | None) -> tuple[Any, str | None]:
+    if text:  # neither the order of text columns counts, nor whether a 0/1 column is a label
+        parts = normalize("NFKC", tidy(text)).split("\n\n")
+        text = "\n\n".join(sorted(" ".join(part.split()) for part in parts))
+        if isinstance(features, dict):
+            features = {k: v for k, v in features.items() if v not in (0, 1, None)} or None
+    if isinstance(features, dict):
+        features = {
+            name: normalize("NFKC", tidy(value)).casefold() if type(value) is str else value
+            for name, value in features.items()
+        }
+    return densified(features), text
+
+
+def _is_close(one: object, other: object) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return len(one) == len(other) and np.allclose(one, other, _TOLERANCE, 0, equal_nan=True)
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return False
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_is_close(one.get(name), other.get(name)) for name in one.keys() | other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_is_close, one, other))
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return math.isclose(one, other, rel_tol=_TOLERANCE)
+    return bool(one == other)

@@ -6,13 +6,16 @@ from hashlib import blake2b
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
-from unicodedata import normalize
 
-from pydantic_core import to_json
-
-from askwise.service.core.instance import Instance, Json, check_tree, check_width, read_id
+from askwise.service.core.instance import (
+    Instance,
+    Json,
+    check_tree,
+    check_width,
+    content_key,
+    read_id,
+)
 from askwise.service.errors import InputError
-from askwise.service.files.columns.values import tidy
 
 Labels: TypeAlias = list[str] | dict[str, bool]
 OnProgress: TypeAlias = Callable[[int, int | None], None]  # done, and the total if it is known
@@ -145,26 +148,3 @@ def checked_rows(
 def _made_id(instance: Json, number: int) -> str:
     """It depends on the row's number and content, so every reading of a file agrees."""
     return f"row-{number}-{blake2b(content_key(instance), digest_size=4).hexdigest()}"
-
-
-def content_key(instance: Json) -> bytes:
-    """Equal for the same features and text, in whichever format they were written."""
-    features, text = instance.get("features"), instance.get("text")
-    if text:  # neither the order of text columns counts, nor whether a 0/1 column is a label
-        parts = normalize("NFKC", tidy(text)).split("\n\n")
-        text = "\n\n".join(sorted(" ".join(part.split()) for part in parts))
-        if isinstance(features, dict):
-            features = {k: v for k, v in features.items() if v not in (0, 1, None)} or None
-    return to_json([_canonical(features), text])
-
-
-def _canonical(features: object) -> object:
-    """Tools that rewrite a file reorder its keys, and write 2 as 2.0."""
-    names: list[str] = []
-    if isinstance(features, dict):
-        names = sorted(features)
-        values = (features[name] for name in names)
-        features = [normalize("NFKC", tidy(v)).casefold() if type(v) is str else v for v in values]
-    if isinstance(features, list) and int in map(type, features):
-        features = [float(value) if type(value) is int else value for value in features]
-    return [names, features]

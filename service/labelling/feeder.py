@@ -16,7 +16,7 @@ from askwise.service.labelling.written_labels import ANNOTATOR, written_labels
 from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Outgoing, Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from hashlib import blake2b
 
-from askwise.service.core.instance import Json
+from askwise.service.core.instance import Json, content_key
 from askwise.service.core.state.wordings import DIGEST_BYTES, wording_id
-from askwise.service.files.table import Row, content_key
+from askwise.service.files.table import Row
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 MARK_BYTES = 2 * DIGEST_BYTES  # a row's mark is the hash of its id, then that of its content
 _MADE_ID = re.compile(r"row-[0-9]+-[0-9a-f]{8}")  # by the reader, from the row's place

@@ -17,10 +17,8 @@ from askwise.service.storage.backup_file import Manifest, Reading, backup_of, wr
 from askwise.service.storage.journal import OnProgress, read_ledger, require_stream
 from askwise.service.storage.output import Output
 from askwise.service.transports import labelling_folder
-from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
-from askwise.service.transports.limits import Oversized
-from askwise.service.transports.pinned import is_another_topic
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.base import BrokerRefusal, Oversized, Position, Record, Transport
+from askwise.service.transports.reading import is_another_topic, scan
 
 
 class BackedUp(NamedTuple):

@@ -15,8 +15,14 @@ from askwise.service.serialization.rewrite import Rewriter
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.dump import Head, dump_text, encode_dump_record, fold_dump, parts_of
 from askwise.service.storage.journal import Journal, OnProgress, read_ledger
-from askwise.service.transports.base import BrokerUnavailable, Outgoing, Record, Transport
-from askwise.service.transports.scanning import publish_in_batches, scan
+from askwise.service.transports.base import (
+    BrokerUnavailable,
+    Outgoing,
+    Record,
+    Transport,
+    publish_in_batches,
+)
+from askwise.service.transports.reading import scan
 
 _RECORDS_AT_ONCE = 20  # each may be a megabyte, and other writers wait meanwhile
 

@@ -16,8 +16,8 @@ from askwise.service.operations.originals import Originals
 from askwise.service.serialization.arrow.framing import is_summary
 from askwise.service.serialization.rewrite import Rewriter
 from askwise.service.settings import Settings, Topics
-from askwise.service.transports.base import Outgoing, Record, Transport
-from askwise.service.transports.scanning import publish_in_batches, scan
+from askwise.service.transports.base import Outgoing, Record, Transport, publish_in_batches
+from askwise.service.transports.reading import scan
 
 log = logging.getLogger(__name__)
 

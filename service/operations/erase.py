@@ -22,7 +22,7 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import labelling_folder
 from askwise.service.transports.base import Record, Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 
 class Loss(NamedTuple):

@@ -17,7 +17,7 @@ from askwise.service.storage.output import Output
 from askwise.service.storage.without_data import WithoutData, write_without_data
 from askwise.service.transports import connect
 from askwise.service.transports.base import BrokerRefusal
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_RECORDS = 50, 2000, 20_000
 

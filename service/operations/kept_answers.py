@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from askwise.service.core.instance import Instance, Json, SparseVector
+from askwise.service.core.instance import Instance, Json, SparseVector, content_key
 from askwise.service.core.prediction.rules import keeper_of
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.files.table import content_key
 
 
 class KeptAnswers:

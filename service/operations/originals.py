@@ -15,9 +15,15 @@ from askwise.service.serialization.arrow.framing import is_summary, summary
 from askwise.service.serialization.decoding.translator import Translator, is_own_batch
 from askwise.service.serialization.json import items_of, parse_record
 from askwise.service.settings import Settings, Topics
-from askwise.service.transports.base import Outgoing, Record, Repeated, Transport
-from askwise.service.transports.limits import Oversized, size_of
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.base import (
+    Outgoing,
+    Oversized,
+    Record,
+    Repeated,
+    Transport,
+    size_of,
+)
+from askwise.service.transports.reading import scan
 
 
 class Originals:

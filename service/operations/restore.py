@@ -36,9 +36,14 @@ from askwise.service.storage.dump import (
 from askwise.service.storage.journal import UnfinishedRestore, read_ledger
 from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.transports import log_path
-from askwise.service.transports.base import BrokerUnavailable, Outgoing, Position, Transport
-from askwise.service.transports.pinned import is_another_topic
-from askwise.service.transports.scanning import publish_in_batches, scan
+from askwise.service.transports.base import (
+    BrokerUnavailable,
+    Outgoing,
+    Position,
+    Transport,
+    publish_in_batches,
+)
+from askwise.service.transports.reading import is_another_topic, scan
 
 _JOINING_SECONDS = 90.0  # a member that was killed keeps its partitions for a while
 

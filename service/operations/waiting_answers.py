@@ -12,7 +12,7 @@ from askwise.service.serialization.write import room_within
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import OnProgress, read_ledger
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 _RECORDS_AT_ONCE = 1000
 

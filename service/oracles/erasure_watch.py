@@ -10,7 +10,7 @@ from askwise.service.core.state.taking_back import Erasures
 from askwise.service.serialization.read_queries import Key
 from askwise.service.storage.dump import Gathering, Head, decode_dump_record, records_in
 from askwise.service.transports.base import BrokerRefusal, Reader, Record, Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 logger = logging.getLogger(__name__)
 

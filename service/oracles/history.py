@@ -9,7 +9,7 @@ from askwise.service.serialization.json import parse_record
 from askwise.service.serialization.read_queries import Key, key_of
 from askwise.service.serialization.write_replies import Verdict
 from askwise.service.transports.base import Record, Transport
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 
 class Said(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from askwise.service.serialization.read_queries import Key
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Delivery, Position, Transport
-from askwise.service.transports.pinned import PinnedSubscription, TopicRecreated, is_another_topic
+from askwise.service.transports.reading import PinnedSubscription, TopicRecreated, is_another_topic
 
 
 class Place(NamedTuple):

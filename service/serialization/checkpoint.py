@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from askwise.service.core.state.budget import Share
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.transports.base import Position
-from askwise.service.transports.pinned import is_another_topic
+from askwise.service.transports.reading import is_another_topic
 
 
 class Checkpoint(BaseModel):

@@ -10,7 +10,7 @@ from askwise.service.core.instance import MAX_DEPTH
 from askwise.service.errors import Rejected
 from askwise.service.serialization.arrow.framing import is_arrow
 from askwise.service.settings.fields import unquoted
-from askwise.service.transports.limits import MAX_EXPANDED_BYTES, Oversized
+from askwise.service.transports.base import MAX_EXPANDED_BYTES, Oversized
 
 MAX_INSTANCES_A_RECORD = 100_000
 MAX_VALUES = 5_000_000  # in Python, each takes up to a hundred bytes

@@ -10,8 +10,7 @@ from askwise.service.serialization.arrow.framing import (
     require_pyarrow,
 )
 from askwise.service.serialization.json import parse_record
-from askwise.service.transports.base import Record
-from askwise.service.transports.limits import Oversized
+from askwise.service.transports.base import Oversized, Record
 
 _RESEND = "and then run `askwise dead-letters --reason undecodable --resend`"
 

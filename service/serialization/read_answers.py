@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from askwise.service.core.instance import Instance, check_width, kind_of, read_id
+from askwise.service.core.instance import Instance, check_width, is_part_of, kind_of, read_id
 from askwise.service.core.state.answers import (
     check_same_content,
     erased_id,
     propose_answer,
     unknown_id,
 )
-from askwise.service.core.state.content import is_same_content
 from askwise.service.core.state.entries import Answered, Check, Source
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import Rejected, explain, quoted
@@ -23,7 +22,7 @@ from askwise.service.serialization.faults import Fault, discreet, fault_in, id_o
 from askwise.service.serialization.json import parse_record
 from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.transports.base import Position, Record
-from askwise.service.transports.pinned import is_another_topic
+from askwise.service.transports.reading import is_another_topic
 
 
 class AnswersNote(NamedTuple):
@@ -111,7 +110,7 @@ def _instance(
     """An answer for a known id needs no instance, so one that cannot be read is passed over."""
     if known:
         with suppress(Rejected):  # a query's own instance, which no field map applies to
-            if is_same_content(Instance.from_json(sent, id_), known):
+            if is_part_of(Instance.from_json(sent, id_), known):
                 return None
     given: Any = reader.fields.standard(sent)
     given = {**given, "id": id_} if id_ and isinstance(given, dict) else given

@@ -25,8 +25,7 @@ from askwise.service.messages import DeadLetter
 from askwise.service.serialization.arrow.framing import is_arrow, summary
 from askwise.service.serialization.faults import WHOLE_RECORD, Fault
 from askwise.service.settings import Topics
-from askwise.service.transports.base import Outgoing, Transport
-from askwise.service.transports.limits import Oversized
+from askwise.service.transports.base import Outgoing, Oversized, Transport
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from askwise.service.transports.base import (
     Record,
     Transport,
 )
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 
 log = logging.getLogger(__name__)
 

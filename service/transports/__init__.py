@@ -28,7 +28,7 @@ def connect(settings: Settings, *, create: bool = True) -> Transport:
     if settings.session_timeout < _SHORTEST_SESSION:
         raise InputError(f"setting session_timeout: must be at least {_SHORTEST_SESSION} seconds")
     if path := log_path(settings):
-        from askwise.service.transports.embedded.transport import EmbeddedTransport
+        from askwise.service.transports.embedded import EmbeddedTransport
 
         return EmbeddedTransport(path, settings.session_timeout, create=create)
 

@@ -1,7 +1,13 @@
-"""The small interface that Kafka and the embedded log both stand behind."""
+"""The small interface that Kafka and the embedded log both stand behind.
 
+Both keep the same bounds and choose partitions alike, so that a stream behaves the same on either.
+"""
+
+import itertools
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -9,6 +15,15 @@ from askwise.service.errors import AskwiseError
 from askwise.service.settings.topics import TopicSpec
 
 Headers = tuple[tuple[str, bytes | None], ...]
+# With its framing, a record stays under the million bytes that Kafka clients allow by default.
+MAX_RECORD_BYTES = 990_000
+MAX_EXPANDED_BYTES = 64_000_000  # of a record that its producer compressed
+MAX_POLL_RECORDS = 2_000
+MAX_POLL_BYTES = 2_000_000  # the last record of a poll may go over
+MAX_FETCH_BYTES = 8_000_000  # from Kafka, for a group's member
+ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")  # of its stream format and its file format
+# A member that stops polling for this many seconds is hung, however well its heart beats.
+MAX_POLL_INTERVAL = 300.0
 
 
 class BrokerUnavailable(AskwiseError):
@@ -232,3 +247,60 @@ class Transport(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Oversized(bytes):
+    """The start of the value of a record that expands to `size` bytes, which is too many."""
+
+    size: int
+
+
+def size_of(record: Record | Outgoing) -> int:
+    if isinstance(record.value, Oversized):
+        return record.value.size
+    return len(record.key or b"") + len(record.value or b"")
+
+
+def poll_bytes(record: Record) -> int:
+    """What it counts for in a poll. A number takes four times its bytes once JSON is parsed."""
+    is_arrow = record.value is not None and record.value.startswith(ARROW_STARTS)
+    return size_of(record) // 4 if is_arrow else size_of(record)
+
+
+def check_size(record: Outgoing, limit: int) -> None:
+    if (size := size_of(record)) > limit:
+        raise BrokerRefusal(
+            f"a record of {size:,} bytes is over the limit of {limit:,} for topic {record.topic}"
+        )
+
+
+def publish_in_batches(transport: Transport, records: Iterable[Outgoing]) -> None:
+    batch, room = list[Outgoing](), MAX_POLL_BYTES
+    for record in records:
+        batch.append(record)
+        room -= size_of(record)
+        if room <= 0 or len(batch) == MAX_POLL_RECORDS:
+            transport.publish(batch)
+            batch, room = [], MAX_POLL_BYTES
+    if batch:
+        transport.publish(batch)
+
+
+class Partitioner:
+    def __init__(self, hash_key: Callable[[bytes], int]) -> None:
+        self._hash_key = hash_key
+        # Starting apart, so that many short-lived senders do not all fill partition 0.
+        self._turns: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(os.getpid()))
+
+    def choose(self, record: Outgoing, partitions: int) -> int:
+        if partitions == 0:
+            raise BrokerRefusal(f"topic {record.topic} does not exist")
+        if record.partition is not None:
+            if not 0 <= record.partition < partitions:
+                raise BrokerRefusal(f"topic {record.topic} has no partition {record.partition}")
+            return record.partition
+        if partitions == 1:
+            return 0
+        if record.key is not None:
+            return self._hash_key(record.key) % partitions
+        return next(self._turns[record.topic]) % partitions

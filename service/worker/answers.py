@@ -9,7 +9,7 @@ from askwise.service.serialization.read_answers import AnswerOrder, read_answers
 from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Position, Record
-from askwise.service.transports.pinned import PinnedSubscription
+from askwise.service.transports.reading import PinnedSubscription
 from askwise.service.worker.metrics import Metrics
 
 

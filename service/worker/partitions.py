@@ -16,8 +16,7 @@ from askwise.service.serialization.read_queries import Key, key_of, read_query
 from askwise.service.timer import Timer
 from askwise.service.transports import pinned
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
-from askwise.service.transports.pinned import is_another_topic
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import is_another_topic, scan
 
 log = logging.getLogger(__name__)
 

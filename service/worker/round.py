@@ -24,10 +24,16 @@ from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal
 from askwise.service.timer import Timer
-from askwise.service.transports.base import Delivery, Outgoing, Position, Record, Transport
-from askwise.service.transports.limits import MAX_POLL_BYTES, size_of
-from askwise.service.transports.pinned import PinnedSubscription
-from askwise.service.transports.rereading import Rereading
+from askwise.service.transports.base import (
+    MAX_POLL_BYTES,
+    Delivery,
+    Outgoing,
+    Position,
+    Record,
+    Transport,
+    size_of,
+)
+from askwise.service.transports.reading import PinnedSubscription, Rereading
 from askwise.service.worker.answers import AnswerRecorder
 from askwise.service.worker.intake import Pooling, RegistryWait, where_to_resume
 from askwise.service.worker.metrics import Metrics

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from askwise.cli.main import app
 from askwise.service.core.reports.learning_gain import BlindSpendingWatch
 from askwise.service.transports.base import BrokerRefusal
-from askwise.service.transports.embedded.transport import EmbeddedTransport
+from askwise.service.transports.embedded import EmbeddedTransport
 from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.runner import Runner
 from support.stream import open_stream, rows

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.service.transports.base import BrokerRefusal
-from askwise.service.transports.embedded.transport import EmbeddedTransport
+from askwise.service.transports.embedded import EmbeddedTransport
 from support.stream import open_stream, rows, truth
 
 

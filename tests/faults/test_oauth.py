@@ -12,8 +12,7 @@ from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports import connect
 from askwise.service.transports.base import BrokerRefusal, BrokerUnavailable, Position
 from askwise.service.transports.kafka.client import Cluster
-from askwise.service.transports.kafka.oauth import TokenEndpoint, TokenRefused
-from askwise.service.transports.kafka.security import security_options
+from askwise.service.transports.kafka.security import TokenEndpoint, TokenRefused, security_options
 from support.tokens import CLIENT_SECRET, token_server, unsigned_token
 from support.transports import Member, numbered, until
 

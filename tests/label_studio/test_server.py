@@ -132,8 +132,8 @@ def test_annotations_edits_and_deletions_come_back_once(desk):
 
 
 def test_changes_to_old_tasks_are_seen_between_sweeps(desk, monkeypatch):
-    monkeypatch.setattr("askwise.service.oracles.label_studio.mirror._OVERLAP", timedelta(0))
-    monkeypatch.setattr("askwise.service.oracles.label_studio.mirror._POLLS_A_SWEEP", 10**6)
+    monkeypatch.setattr("askwise.service.oracles.label_studio.project._OVERLAP", timedelta(0))
+    monkeypatch.setattr("askwise.service.oracles.label_studio.project._POLLS_A_SWEEP", 10**6)
     desk.public.ask("a")
     desk.start()
 

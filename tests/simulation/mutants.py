@@ -18,8 +18,7 @@ from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import Topics
 from askwise.service.storage import journal
 from askwise.service.transports.base import Position
-from askwise.service.transports.pinned import PinnedSubscription
-from askwise.service.transports.rereading import Rereading
+from askwise.service.transports.reading import PinnedSubscription, Rereading
 from askwise.service.worker import partitions, runner, snapshots
 from askwise.service.worker import round as worker_round
 from askwise.service.worker.answers import AnswerRecorder

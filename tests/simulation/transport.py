@@ -9,8 +9,9 @@ from askwise.service.transports.base import (
     Reader,
     Subscription,
     Transport,
+    check_size,
+    size_of,
 )
-from askwise.service.transports.limits import check_size, size_of
 from simulation.broker import MESSAGE_BYTES
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 from support.stream import rows, truth
 
 

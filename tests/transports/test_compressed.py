@@ -8,8 +8,8 @@ import pytest
 from kafka import KafkaProducer
 
 from askwise.service.settings.topics import TopicSpec
-from askwise.service.transports.kafka import expansion
-from askwise.service.transports.limits import MAX_EXPANDED_BYTES, Oversized
+from askwise.service.transports.base import MAX_EXPANDED_BYTES, Oversized
+from askwise.service.transports.kafka import internals
 from support.memory import allocating_under
 from support.stream import open_stream
 from support.transports import read
@@ -59,7 +59,7 @@ def test_records_come_as_they_were_sent_from_any_offset(transport, broker, topic
 def test_an_oversized_record_is_cut_between_its_neighbours(
     transport, broker, topic, codec, part, monkeypatch
 ):
-    monkeypatch.setattr(expansion, "MAX_EXPANDED_BYTES", 2_000_000)
+    monkeypatch.setattr(internals, "MAX_EXPANDED_BYTES", 2_000_000)
     transport.ensure_topics([TopicSpec(topic)])
     large = {"value": b"v"} | {part: b"x" * 3_000_000}
     produce(broker, topic, codec, [{"value": b"before"}, large, {"value": b"after"}])

@@ -9,9 +9,8 @@ import pytest
 from askwise.service.errors import InputError
 from askwise.service.settings import Settings
 from askwise.service.settings.topics import TopicSpec
-from askwise.service.transports import connect
+from askwise.service.transports import connect, log_file
 from askwise.service.transports.base import BrokerRefusal, BrokerUnavailable, Position, Record
-from askwise.service.transports.embedded import file as embedded_file
 from support.transports import Member, numbered, python_process, read
 
 WRITER = """
@@ -86,7 +85,7 @@ def test_a_missing_log_or_folder_is_named_and_not_created(broker, tmp_path):
 
 
 def test_a_locked_log_is_unavailable_until_it_is_freed(broker, monkeypatch):
-    monkeypatch.setattr(embedded_file, "_LOCK_TIMEOUT", 0.05)
+    monkeypatch.setattr(log_file, "_LOCK_TIMEOUT", 0.05)
     with connect(Settings(broker=broker)) as transport:
         transport.ensure_topics([TopicSpec("t")])
         with closing(sqlite3.connect(broker)) as other:

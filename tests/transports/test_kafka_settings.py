@@ -14,7 +14,7 @@ from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports import connect
 from askwise.service.transports.base import Outgoing
 from askwise.service.transports.kafka import admin as kafka_admin
-from askwise.service.transports.kafka import options as kafka_options
+from askwise.service.transports.kafka import client as kafka_client
 from askwise.service.transports.kafka.client import Cluster
 from askwise.service.transports.kafka.security import security_options
 from support.data import ROOT
@@ -104,4 +104,4 @@ def test_the_replication_factor_reaches_new_topics(kafka_broker, topic):
 
 def test_every_option_of_ours_is_in_the_manual():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/settings.md").read_text()))
-    assert named >= {*KafkaSettings.model_fields, *kafka_options._PROMISED.split()}
+    assert named >= {*KafkaSettings.model_fields, *kafka_client._PROMISED.split()}

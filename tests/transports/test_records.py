@@ -9,8 +9,12 @@ import pytest
 from askwise.service.settings import Settings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports import connect
-from askwise.service.transports.base import BrokerRefusal, Outgoing
-from askwise.service.transports.limits import MAX_POLL_BYTES, MAX_POLL_RECORDS
+from askwise.service.transports.base import (
+    MAX_POLL_BYTES,
+    MAX_POLL_RECORDS,
+    BrokerRefusal,
+    Outgoing,
+)
 from support.transports import numbered, read, until
 
 

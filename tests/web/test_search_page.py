@@ -5,7 +5,7 @@ from importlib import import_module
 from askwise.service.operations.configure import LabelChanges
 from askwise.service.oracles.web.finding import search as searching
 from askwise.service.transports.base import AccessDenied
-from askwise.service.transports.embedded.transport import EmbeddedTransport
+from askwise.service.transports.embedded import EmbeddedTransport
 from support.browser import expect
 from support.finding import TEXTS, Waiting
 

@@ -14,7 +14,7 @@ from askwise.service.serialization.write_replies import Reply
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect, pinned
 from askwise.service.transports.base import BrokerUnavailable
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import scan
 from support.accidents import age_out, recreate
 from support.stream import open_stream, rows, truth
 from support.transports import until

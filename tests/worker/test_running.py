@@ -9,7 +9,7 @@ from askwise.models import Model, Prediction
 from askwise.service.operations.configure import reconfigure
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.transports.base import BrokerUnavailable
-from askwise.service.transports.embedded.transport import EmbeddedTransport
+from askwise.service.transports.embedded import EmbeddedTransport
 from askwise.service.worker import runner as running
 from askwise.service.worker.gauges import Gauges
 from askwise.service.worker.metrics import Health, Metrics

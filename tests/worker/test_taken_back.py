@@ -10,7 +10,7 @@ from askwise.service.operations.compact import compact_journal
 from askwise.service.operations.erase import erase_ids, readmit_ids
 from askwise.service.operations.retract import Retraction
 from askwise.service.storage.journal import Journal
-from askwise.service.transports.embedded import transport as embedded
+from askwise.service.transports import embedded
 from askwise.service.worker import snapshots
 from askwise.service.worker.partitions import journalled_offset
 from support.stream import rows

@@ -8,8 +8,7 @@ from kafka import KafkaProducer
 
 from askwise.service.operations.waiting_answers import Waiting, with_all_answers
 from askwise.service.oracles.call import CallOracle
-from askwise.service.transports.rereading import Rereading
-from askwise.service.transports.scanning import scan
+from askwise.service.transports.reading import Rereading, scan
 from askwise.service.worker.gauges import Gauges
 from askwise.service.worker.metrics import Metrics
 from support.stream import open_stream, rows

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from askwise.service.core.instance import Instance, check_width
-from askwise.service.core.state.content import is_same_content
+from askwise.service.core.instance import Instance, check_width, is_part_of
 from askwise.service.core.state.entries import Answered, Check, Source
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import Rejected, did_you_mean, quoted
@@ -23,7 +22,7 @@ def unknown_id(id_: str) -> Rejected:
 
 
 def check_same_content(given: Instance | None, known: Instance | None) -> None:
-    if given and known and not is_same_content(given, known):
+    if given and known and not is_part_of(given, known):
         cause = "already stands for other features or another text; give this example its own id"
         raise Rejected("reused_id", f"id {quoted(known.id)} {cause}")
 

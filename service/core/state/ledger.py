@@ -33,10 +33,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from askwise.models.features.word_counts import Survey
-from askwise.service.core.instance import Instance
+from askwise.service.core.instance import Instance, is_part_of
 from askwise.service.core.state.budget import Account
 from askwise.service.core.state.config import MODEL_SETTINGS, StreamConfig
-from askwise.service.core.state.content import is_same_content
 from askwise.service.core.state.deliveries import Deliveries
 from askwise.service.core.state.drift import Change, Forgetting
 from askwise.service.core.state.entries import (
@@ -324,7 +323,7 @@ class Ledger:
         brought = entry.instance or instance
         # Before format 4 such an entry was accepted, so there only its proposer can refuse it.
         checked = brought is not instance and config_version(self.config) >= 4
-        if checked and not is_same_content(brought, instance):
+        if checked and not is_part_of(brought, instance):
             return Outcome.REUSED_ID
         judgement = self.labels.judgement(entry.present, entry.absent, entry.revision)
         if judgement is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from askwise.service.core.instance import Json
+from askwise.service.core.instance import Json, tidy
 from askwise.service.errors import InputError, quoted
 from askwise.service.files import table
 from askwise.service.files.columns import last_check, names, tools, values
@@ -137,7 +137,7 @@ class _RowReader:
             raise ValueError("a list of features cannot go with named ones; use --ignore-columns")
         features = whole if isinstance(whole, list) else (whole or {}) | features
         parts = (values.as_text(record.get(name)) for name in self._texts)
-        text = "\n\n".join(filter(None, parts if self._verbatim else map(values.tidy, parts)))
+        text = "\n\n".join(filter(None, parts if self._verbatim else map(tidy, parts)))
         instance: Json = {"features": features} if features or not self._texts else {}
         if text or not instance:
             instance["text"] = text
@@ -150,7 +150,7 @@ class _RowReader:
             cell = values.unpacked(cell)
             if isinstance(cell, list | dict):
                 return cell
-            return normalize("NFKC", values.tidy(values.as_text(cell)))
+            return normalize("NFKC", tidy(values.as_text(cell)))
         value = values.truth(cell) if role == "yes/no" else self._number(name, cell)
         if value is None:
             cause = f"{quoted(name)} is {quoted(cell)}, unlike the {role} cells above it"

@@ -128,10 +128,6 @@ def flattened(record: Mapping[str, Any], null: object = None) -> dict[str, Any]:
     return flat
 
 
-def tidy(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
-
-
 def unpacked(cell: Any) -> Any:
     """The list or object that a cell spells out, as JSON or as pandas writes it, else the cell."""
     if not isinstance(cell, str) or (text := cell.strip())[:1] + text[-1:] not in ("[]", "{}"):

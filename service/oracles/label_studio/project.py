@@ -1,23 +1,76 @@
-"""One project in Label Studio: finding or making it, and reading and writing its tasks."""
+"""One project in Label Studio: its labelling config, its tasks, and a mirror of them."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Json
 from askwise.service.errors import InputError, quoted
 from askwise.service.oracles.label_studio.api import Api, Refusal
-from askwise.service.oracles.label_studio.config import LabellingConfig
-from askwise.service.serialization.label_studio import LABELLING_CONFIG
+from askwise.service.serialization.label_studio import (
+    LABELLING_CONFIG,
+    Form,
+    choice_of,
+    key_in,
+    labels_in,
+    verdict_of,
+)
+from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.write_replies import Verdict
 
 logger = logging.getLogger(__name__)
 
 LONGEST_TITLE = 50
 _PAGE = 100
 _OWN_SETTINGS = {"label_config": LABELLING_CONFIG}
+_NEEDS = (
+    'needs one <Choices choice="multiple"> for a <Text> in its labelling config; '
+    "leave out --project to have a project made"
+)
+_OVERLAP = timedelta(seconds=5)  # a change is stamped before it is committed
+_POLLS_A_SWEEP = 100  # only reading every task shows which were deleted
+
+
+class LabellingConfig:
+    def __init__(self, xml: str, project: str) -> None:
+        parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+        try:
+            self._root = ElementTree.fromstring(xml, parser)
+        except ElementTree.ParseError as error:
+            raise InputError(f"{project} has an unreadable labelling config: {error}") from None
+        texts = {
+            text.get("name"): field[1]
+            for text in self._root.iter("Text")
+            if (field := re.fullmatch(r"\$(\w+)", text.get("value", "")))
+        }
+        fitting = [
+            each
+            for each in self._root.iter("Choices")
+            if each.get("choice") == "multiple" and each.get("toName") in texts
+        ]
+        if len(fitting) > 1:
+            fitting = [each for each in fitting if each.get("name") == "labels"]
+        if len(fitting) != 1:
+            raise InputError(f"{project} {_NEEDS}")
+        self._choices = fitting[0]
+        to_name = self._choices.attrib["toName"]
+        self.form = Form(self._choices.get("name", ""), to_name, texts[to_name])
+
+    def offering(self, labels: Iterable[str]) -> str | None:
+        """The config with a choice for each of these too, or None if it lacks none."""
+        if self._choices.get("value") == "$choices":
+            return None
+        offered = {each.get("alias") or each.get("value") for each in self._choices.iter("Choice")}
+        lacking = [name for name in dict.fromkeys(labels) if name not in offered]
+        for name in lacking:
+            ElementTree.SubElement(self._choices, "Choice", choice_of(name))
+        return ElementTree.tostring(self._root, encoding="unicode") if lacking else None
 
 
 class Project:
@@ -104,3 +157,73 @@ class Project:
 
 def _greater(field: str, kind: str, value: object) -> dict[str, Any]:
     return {"filter": f"filter:tasks:{field}", "operator": "greater", "type": kind, "value": value}
+
+
+class Annotation(NamedTuple):
+    updated_at: str
+    annotator: str
+    verdict: Verdict
+
+
+class Task(NamedTuple):
+    id: int
+    asked_at: str
+    expires_at: str | None
+    labels: list[str]
+    not_for: list[str]
+    annotations: list[Annotation]
+    is_labelled: bool
+
+
+class Mirror:
+    """What a project holds of one stream, kept up by polling: a webhook is tried only once.
+
+    Other tasks in the project are left alone. It keeps no instance.
+    """
+
+    def __init__(self, api: Api, project: Project, stream: str) -> None:
+        self._api, self._project, self._stream = api, project, stream
+        self.tasks: dict[Key, dict[int, Task]] = {}
+        self._since: datetime | None = None
+        self._polls = 0
+
+    def refresh(self) -> None:
+        since = self._since if self._polls % _POLLS_A_SWEEP else None
+        began = self._api.clock
+        found = defaultdict[Key, dict[int, Task]](dict)
+        for task in self._project.tasks(since):
+            if (key := key_in(task["data"])) and task["data"]["stream"] == self._stream:
+                found[key][task["id"]] = self._read(task)
+        if since is None:
+            self.tasks = {}
+        for key, tasks in found.items():
+            self.tasks.setdefault(key, {}).update(tasks)
+        self._since, self._polls = began - _OVERLAP, self._polls + 1
+
+    def latest(self, key: Key) -> list[Task]:
+        """Oldest first. A task that was asked earlier is of a deleted stream of the same name."""
+        tasks = sorted(self.tasks.get(key, {}).values())
+        asked_at = max((task.asked_at for task in tasks), default="")
+        return [task for task in tasks if task.asked_at == asked_at]
+
+    def delete(self, key: Key, task: int) -> None:
+        self._project.delete(task)
+        del self.tasks[key][task]
+        if not self.tasks[key]:
+            del self.tasks[key]
+
+    def _read(self, task: Json) -> Task:
+        data, project = task["data"], self._project
+        annotations = [
+            Annotation(each["updated_at"], project.annotator(each), verdict_of(each, project.form))
+            for each in task.get("annotations") or ()
+        ]
+        return Task(
+            task["id"],
+            str(data.get("asked_at")),
+            data.get("expires_at"),
+            labels_in(data),
+            data.get("not_for") or [],
+            annotations,
+            bool(task.get("is_labeled")),
+        )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from askwise.service.errors import InputError
-from askwise.service.transports.limits import ARROW_STARTS
+from askwise.service.transports.base import ARROW_STARTS
 
 OWN_MARK = b"askwise.sent"  # a key in the schema's metadata of what `askwise send` writes
 NEEDS_PYARROW = "needs pyarrow: install askwise with its `arrow` extra"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from askwise.service.errors import Rejected, quoted
 from askwise.service.serialization.arrow.framing import Extent, extents, is_file
 from askwise.service.serialization.json import MAX_INSTANCES_A_RECORD, MAX_VALUES
-from askwise.service.transports.limits import MAX_EXPANDED_BYTES
+from askwise.service.transports.base import MAX_EXPANDED_BYTES
 
 LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
 _VIEWS = (pa.string_view(), pa.binary_view())

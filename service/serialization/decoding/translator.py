@@ -14,8 +14,7 @@ from askwise.service.serialization.parsing import ArrowReading, parse_instances
 from askwise.service.settings import Settings
 from askwise.service.settings.fields import as_text, dig, leads_into
 from askwise.service.settings.plugins import load_callable
-from askwise.service.transports.base import Record
-from askwise.service.transports.limits import Oversized
+from askwise.service.transports.base import Oversized, Record
 
 NO_INSTANCES = b'{"instances":[]}'
 # What `send`, `restore` and `compact` write, whatever the producers do.

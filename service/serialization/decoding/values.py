@@ -13,7 +13,7 @@ import numpy as np
 from askwise.service.core.instance import MAX_DEPTH
 from askwise.service.errors import Rejected
 from askwise.service.serialization.json import MAX_VALUES
-from askwise.service.transports.limits import MAX_EXPANDED_BYTES
+from askwise.service.transports.base import MAX_EXPANDED_BYTES
 
 _MOST_BITS = 14_000  # Python refuses to write a longer integer
 

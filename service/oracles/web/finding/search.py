@@ -11,9 +11,8 @@ from askwise.service.core.instance import Instance, Json
 from askwise.service.errors import Rejected
 from askwise.service.oracles.web.finding.words import Words, searched_text
 from askwise.service.serialization.read_instances import InstanceReader
-from askwise.service.transports.base import Record, Transport
-from askwise.service.transports.limits import size_of
-from askwise.service.transports.rereading import Rereading
+from askwise.service.transports.base import Record, Transport, size_of
+from askwise.service.transports.reading import Rereading
 
 MOST_ROWS, MOST_BYTES, MOST_SECONDS = 200_000, 100_000_000, 5.0
 MOST_FOUND, MOST_FOUND_BYTES = 50, 2_000_000

@@ -1,14 +1,23 @@
-"""The embedded log's SQLite file: its format, transactions and failures."""
+"""The embedded log's SQLite file: its format and transactions, and reading and deleting records."""
 
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from askwise.service.errors import AskwiseError, InputError
-from askwise.service.transports.base import BrokerRefusal, BrokerUnavailable
+from askwise.service.transports.base import (
+    MAX_POLL_BYTES,
+    MAX_POLL_RECORDS,
+    BrokerRefusal,
+    BrokerUnavailable,
+    Reader,
+    Record,
+    size_of,
+)
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"askw")
@@ -48,6 +57,9 @@ _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
+# Other writers wait for each step, and the caller's own work waits for the whole.
+_STEP_RECORDS, _STEP_BYTES = 10_000, 4_000_000
+_LONGEST_SECONDS = 1.0
 
 
 class LogFile:
@@ -189,3 +201,128 @@ class LogFile:
 
 def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+class Extent(NamedTuple):
+    partition_id: int
+    start: int
+    end: int
+
+    def holds(self, offset: int) -> bool:
+        return self.start <= offset <= self.end
+
+
+def extents_of(db: sqlite3.Connection, topic: str) -> dict[int, Extent]:
+    rows = db.execute(
+        "SELECT number, id, start_offset, end_offset FROM partitions"
+        " WHERE topic = ? ORDER BY number",
+        (topic,),
+    )
+    return {number: Extent(*extent) for number, *extent in rows}
+
+
+def read_batch(
+    db: sqlite3.Connection, topic: str, extents: Mapping[int, Extent], offsets: Mapping[int, int]
+) -> list[Record]:
+    """Each partition that has records gets an equal share, so that none is starved."""
+    behind = [number for number, offset in offsets.items() if offset < extents[number].end]
+    batch: list[Record] = []
+    for number in behind:
+        room = MAX_POLL_BYTES // len(behind)
+        query = db.execute(
+            "SELECT offset, timestamp, key, value FROM records"
+            " WHERE partition_id = ? AND offset >= ? ORDER BY offset LIMIT ?",
+            (extents[number].partition_id, offsets[number], MAX_POLL_RECORDS // len(behind) or 1),
+        )
+        with closing(query) as rows:
+            for offset, timestamp, key, value in rows:
+                batch.append(Record(topic, number, offset, timestamp, key, value))
+                room -= size_of(batch[-1])
+                if room <= 0:
+                    break
+    return batch
+
+
+def offsets_after(records: Sequence[Record]) -> dict[int, int]:
+    return {record.partition: record.offset + 1 for record in records}
+
+
+class EmbeddedReader(Reader):
+    def __init__(self, file: LogFile, topic: str, offsets: Mapping[int, int]) -> None:
+        self._file = file
+        self._topic = topic
+        self._offsets = dict(offsets)
+
+    def poll(self, timeout: float) -> Sequence[Record]:
+        for _ in self._file.changes(timeout):
+            if records := self._read():
+                self._offsets.update(offsets_after(records))
+                return records
+        return ()
+
+    def close(self) -> None:
+        """It holds nothing of its own."""
+
+    def _read(self) -> list[Record]:
+        with self._file.transaction() as db:
+            extents = extents_of(db, self._topic)
+            for number, offset in self._offsets.items():
+                if number not in extents or not extents[number].holds(offset):
+                    raise BrokerRefusal(
+                        f"topic {self._topic} does not hold offset {offset} of partition {number}"
+                    )
+            return read_batch(db, self._topic, extents, self._offsets)
+
+
+def trim(file: LogFile, topic: str, age: float, keep: Mapping[int, int]) -> int:
+    """Delete old records. SQLite reuses their pages, so the file stops growing."""
+    before = (time.time() - age) * 1000
+    deadline, total = time.monotonic() + _LONGEST_SECONDS, 0
+    while time.monotonic() < deadline:
+        with file.transaction(write=True) as db:
+            deleted = sum(
+                _delete_some(
+                    db,
+                    extent,
+                    min(_read_by_all(db, topic, number, extent), keep.get(number, extent.end)),
+                    before,
+                )
+                for number, extent in extents_of(db, topic).items()
+            )
+        if not deleted:
+            break
+        total += deleted
+    return total
+
+
+def _read_by_all(db: sqlite3.Connection, topic: str, number: int, extent: Extent) -> int:
+    """A group that has joined, and has committed nothing here, has all of it yet to read."""
+    groups = db.execute(
+        "SELECT max(CASE WHEN number = ? THEN offset END) FROM cursors"
+        " WHERE topic = ? GROUP BY group_name",
+        (number, topic),
+    )
+    return min((offset or 0 for (offset,) in groups), default=extent.end)
+
+
+def _delete_some(db: sqlite3.Connection, extent: Extent, limit: int, before: float) -> int:
+    query = db.execute(
+        "SELECT offset, timestamp, length(value) FROM records"
+        " WHERE partition_id = ? AND offset < ? ORDER BY offset LIMIT ?",
+        (extent.partition_id, limit, _STEP_RECORDS),
+    )
+    start, room = extent.start, _STEP_BYTES
+    with closing(query) as rows:
+        for offset, timestamp, size in rows:
+            if timestamp > before or room <= 0:
+                break
+            start, room = offset + 1, room - (size or 0)
+    delete_before(db, extent, start)
+    return start - extent.start
+
+
+def delete_before(db: sqlite3.Connection, extent: Extent, start: int) -> None:
+    if start > extent.start:
+        place = (start, extent.partition_id)
+        db.execute("DELETE FROM records WHERE offset < ? AND partition_id = ?", place)
+        db.execute("UPDATE partitions SET start_offset = ? WHERE id = ?", place)

@@ -1,1 +1,0 @@
-"""The transport on one SQLite file."""
