@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from askwise.service.errors import InputError
-from askwise.service.files.formats.arff.reader import read_arff
+from askwise.service.files.formats.arff import read_arff
 from askwise.service.files.formats.delimited import read_delimited
 from askwise.service.files.formats.excel import read_xlsx
 from askwise.service.files.formats.fasttext import read_fasttext
-from askwise.service.files.formats.json.reader import read_json, read_jsonl
+from askwise.service.files.formats.json import read_json, read_jsonl
 from askwise.service.files.formats.libsvm import read_libsvm
 from askwise.service.files.formats.parquet import read_parquet
 from askwise.service.files.options import ReadOptions

@@ -12,7 +12,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX
-from askwise.service.files.formats.json.standard import is_standard
+from askwise.service.files.formats.json import is_standard
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.written_labels import label_number
 from askwise.service.operations.configure import keep_answers, reconfigure

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from askwise.service.errors import InputError
-from askwise.service.files.formats.json.values import streamed_objects
+from askwise.service.files.formats.json import streamed_objects
 from askwise.service.files.source import InputFile
 from askwise.service.files.table import fault
 from askwise.service.operations.filled_sheet import Filled

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files import Dataset, OnProgress, ReadOptions, open_table
-from askwise.service.files.labelling import Labelling
+from askwise.service.files.summary import Labelling
 from askwise.service.files.table import Labels
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session

@@ -1,7 +1,7 @@
 import pytest
 
 from askwise.service.errors import InputError
-from askwise.service.files.columns.tags import read_cell
+from askwise.service.files.columns.labels import read_cell
 
 
 def table(*cells):

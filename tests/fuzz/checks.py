@@ -12,8 +12,8 @@ from pydantic_core import from_json, to_json
 from askwise.service.core.instance import Instance
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
-from askwise.service.files.columns.tags import read_cell
-from askwise.service.files.formats.arff.cells import CellReader
+from askwise.service.files.columns.labels import read_cell
+from askwise.service.files.formats.arff import CellReader
 from askwise.service.files.formats.json import values
 from askwise.service.files.source import InputFile
 

@@ -3,7 +3,7 @@ from fuzz.checks import CHECKS, SEEDS, streamed
 
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, load_dataset
-from askwise.service.files.columns.tags import read_cell
+from askwise.service.files.columns.labels import read_cell
 
 
 @pytest.mark.parametrize("parser", CHECKS)

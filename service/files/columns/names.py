@@ -1,9 +1,20 @@
-"""What a column's name tells of its role."""
+"""The columns' names: which are familiar, and which line of a table holds them."""
 
 import re
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, dropwhile
+from pathlib import Path
+from typing import Any, TypeAlias
+from askwise.service.core.state.config import label_key
+from askwise.service.errors import InputError, quoted
+from askwise.service.files.columns.values import as_text, is_blank, is_missing, is_number, truth
+from askwise.service.files.options import ReadOptions
+from askwise.service.files.table import NamedRows, fault, sampled
+
 
 LABEL_PREFIX, PROVENANCE_PREFIX, PROBABILITY_PREFIX = "label:", "provenance:", "probability:"
-
 LABELS = frozenset({"labels", "label", "cats"})
 MAYBE_LABELS = frozenset({"tags", "categories", "topics", "classes", "intents"})
 MAYBE_ONE_LABEL = frozenset({"tag", "category", "topic", "class", "target"})
@@ -16,6 +27,11 @@ ID = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|[ _](no|nr)\.?$|#$)|[a-z
 TIME = re.compile(r"(^|[\W_])(date|timestamp)$|^(created|updated)([ _]?at)?$|_at$", re.IGNORECASE)
 NUMBERED_LABEL = re.compile(r"(label|tag)[ _-]?[0-9]+", re.IGNORECASE)
 INDEX = re.compile(r"column 1|unnamed: 0|index|__index_level_0__", re.IGNORECASE)
+logger = logging.getLogger(__name__)
+CellRow: TypeAlias = tuple[int, Sequence[Any]]
+_MOST_TITLES = 20
+_NUMBER_LIST = re.compile(r"[0-9]+([,;| ]+[0-9]+)*")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
 
 
 def key(name: str) -> str:
@@ -30,3 +46,113 @@ def is_ours(name: str) -> bool:
 
 def is_familiar(name: str) -> bool:
     return key(name) in TEXTS | LABELS | MAYBE_LABELS | {"id"}
+
+
+
+
+def named_records(
+    path: Path, lines: Iterator[CellRow], options: ReadOptions
+) -> tuple[list[str], NamedRows, list[str]]:
+    """The columns' names, the records, and notes on what was decided."""
+    rows: Iterator[CellRow] = (row for row in lines if not all(map(is_blank, row[1])))
+    if options.header:
+        rows = dropwhile(lambda row: row[0] < (options.header or 0), rows)
+    sample, rows = sampled(rows)
+    if not sample:
+        raise InputError(f"{path} has no rows")
+    titles = _count_titles(sample) if options.header is None else 0
+    notes = [f"title passed over up to line {sample[titles - 1][0]}"] if titles else []
+    line, cells = sample[titles]
+    headed = _is_header(path, sample[titles:], options)
+    for _ in range(titles + headed):
+        next(rows)
+    names = _names(path, line, cells if headed else [""] * max(len(row[1]) for row in sample))
+    records = _records(path, names, _without_totals(path, rows), cells if headed else None)
+    return list(dict.fromkeys(names)), records, notes if headed else [*notes, "no header"]
+
+
+def _count_titles(sample: list[CellRow]) -> int:
+    """A title fills few cells, and leaves columns empty that the rows below it use."""
+    filled = [{at for at, c in enumerate(cells) if not is_blank(c)} for _, cells in sample[:100]]
+    uses = Counter(chain.from_iterable(filled))
+    usual = {at for at, count in uses.items() if count > max(1, len(filled) / 10)}
+    for place, used in enumerate(filled[:_MOST_TITLES]):
+        alone = len(used) == 1 and is_familiar(as_text(sample[place][1][min(used)]))
+        if alone or usual - {0} <= used or len(used) > max(2, len(usual) / 2):
+            return place
+    return 0
+
+
+def _is_header(path: Path, sample: list[CellRow], options: ReadOptions) -> bool:
+    if options.header is not None:
+        return options.header > 0
+    (line, first), below = sample[0], [cells for _, cells in sample[1:] if cells != sample[0][1]]
+    given = [part for each in options.column_flags().values() for part in each]
+    like_data = False
+    for at, cell in enumerate(first):
+        if is_missing(cell):
+            continue
+        column = [row[at] for row in below if at < len(row) and not is_missing(row[at])]
+        if _is_value(cell) or cell in column or (len(first) == 1 and len(cell.split()) > 3):
+            like_data = True
+        elif is_familiar(cell) or (column and all(map(_is_value, column[:20]))):
+            return True
+    if not all(re.fullmatch(r"[-0-9, ]+|none", each) for each in given):
+        return True
+    if given and not like_data:
+        cause = f"this may be a header or a row; --header {line} or --header 0 (none) says which"
+        raise fault(path, line, cause)
+    if like_data and not given:
+        cause = "this looks like a row, not a header; name the columns by number, as in "
+        raise fault(path, line, f"{cause}--text-column 1 --label-columns 2, or set --header")
+    return not like_data
+
+
+def _is_value(cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return True
+    is_truth = truth(cell) is not None and len(cell.strip()) > 1  # x and y are common names
+    return is_truth or is_number(cell) or bool(_NUMBER_LIST.fullmatch(cell.strip()))
+
+
+def _names(path: Path, line: int, cells: Sequence[Any]) -> list[str]:
+    names = [" ".join(as_text(cell).split()) or f"column {n}" for n, cell in enumerate(cells, 1)]
+    places: dict[str, int] = {}
+    for place, name in enumerate(names, 1):
+        if (first := places.setdefault(label_key(name), place)) != place:
+            is_jira = "issue key" in map(label_key, names)
+            if name == names[first - 1] and (is_jira or name.casefold() in MAYBE_TAGS):
+                continue  # Jira gives each tag, comment or watcher a column of its own
+            cause = f"columns {first} and {place} are both named {quoted(name)}; rename one"
+            raise fault(path, line, cause)
+    return names
+
+
+def _without_totals(path: Path, rows: Iterator[CellRow]) -> Iterator[CellRow]:
+    held = None
+    for row in rows:
+        if held:
+            yield held
+        first, *rest = (cell for cell in row[1] if not is_blank(cell))
+        is_total = _TOTAL.fullmatch(as_text(first).strip()) and all(map(is_number, rest))
+        held = row if is_total else None
+        if not held:
+            yield row
+    if held:
+        logger.warning("%s, line %d: the row of totals is left out", path, held[0])
+
+
+def _records(path: Path, names: list[str], rows: Iterator[CellRow], header: object) -> NamedRows:
+    width, uses = len(names), Counter(names)
+    repeated = {n: [at for at in range(width) if names[at] == n] for n in uses if uses[n] > 1}
+    for line, cells in rows:
+        if cells == header:  # where files were joined
+            continue
+        if len(cells) > width and not all(map(is_blank, cells[width:])):
+            cause = f"{len(cells)} cells under {width} columns; put quotes around a cell that "
+            raise fault(path, line, f"{cause}holds the delimiter, or set --delimiter or --header")
+        cells = [*cells, *[""] * (width - len(cells))]
+        record = dict(zip(names, cells, strict=False))
+        for name, places in repeated.items():
+            record[name] = [cells[at] for at in places if not is_missing(cells[at])] or ""
+        yield line, record

@@ -11,8 +11,8 @@ from unicodedata import normalize
 from askwise.service.core.instance import Json, tidy
 from askwise.service.errors import InputError, quoted
 from askwise.service.files import table
-from askwise.service.files.columns import last_check, names, tools, values
-from askwise.service.files.columns.label_cells import LabelReader
+from askwise.service.files.columns import names, tools, values
+from askwise.service.files.columns.labels import LabelReader, check_sample, with_positives
 from askwise.service.files.columns.roles import RoleFinder
 from askwise.service.files.options import ReadOptions
 from askwise.service.files.source import InputFile
@@ -59,13 +59,13 @@ def read_records(
     points = _decimal_signs(roles, sample, options, point)
     labels = LabelReader(roles, sample, options)
     if not exported:
-        last_check.check_sample(path, sample, labels, finder.guessed_features)
+        check_sample(path, sample, labels, finder.guessed_features)
     reader = _RowReader(path, dict(roles), points, labels, tool, closed or exported, is_bare)
     said = [*notes, *[f"{tool.name}'s export"] * bool(tool.name), *labels.notes()]
     said += ["decimal commas"] * ("," in points.values())
     rows = table.checked_rows(path, records, reader.read, is_bare)
     if finder.guessed_labels and not is_bare:
-        rows = last_check.with_positives(path, rows, labels.names)
+        rows = with_positives(path, rows, labels.names)
     return Table(path, rows, labels.names, (), tuple((n, roles[n]) for n in columns), tuple(said))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns import names, tools, values
-from askwise.service.files.columns.tags import as_vector, readable
+from askwise.service.files.columns.labels import as_vector, readable
 from askwise.service.files.columns.values import as_text, is_missing, is_number, truth, unpacked
 from askwise.service.files.options import ReadOptions, listed
 from askwise.service.files.table import FEATURE_ROLES, Role, Sample, fault

@@ -11,7 +11,7 @@ from typing import Any
 
 from askwise.service.errors import InputError
 from askwise.service.files.columns import names
-from askwise.service.files.columns.header import CellRow, named_records
+from askwise.service.files.columns.names import CellRow, named_records
 from askwise.service.files.columns.records import read_records
 from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
 from askwise.service.files.table import Table, fault, sampled

@@ -3,7 +3,7 @@
 import re
 
 from askwise.service.errors import InputError, quoted
-from askwise.service.files.columns.label_cells import Numbering
+from askwise.service.files.columns.labels import Numbering
 from askwise.service.files.source import InputFile
 from askwise.service.files.table import Reading, Table, checked_rows
 

@@ -1,1 +1,0 @@
-"""ARFF, as MEKA and Mulan write it."""
