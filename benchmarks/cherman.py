@@ -13,7 +13,7 @@ from cherman_report import Report
 from cherman_runs import FOLDS, QUERIES, Results, plan
 from threadpoolctl import threadpool_limits
 
-from askwise.cli.progress import progress_bar
+from askwise.cli.console import progress_bar
 from askwise.service.errors import AskwiseError, InputError
 
 

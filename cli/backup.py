@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from askwise.cli import options
-from askwise.cli.compact import ids_unknown_warning, unreadable_records
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
+from askwise.cli.console import counted, progress_bar
+from askwise.cli.taking_back import ids_unknown_warning, unreadable_records
 
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
@@ -55,7 +54,7 @@ def restore(
     config: options.Config = None,
 ) -> None:
     """Make a stream from a backup, on any broker. The stream must be empty or new."""
-    from askwise.service.operations.restore import folder_for, restore_stream
+    from askwise.service.operations.backup import folder_for, restore_stream
     from askwise.service.serialization.write import rfc3339
     from askwise.service.settings import load_settings
     from askwise.service.storage.backup_file import Backup

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from askwise.cli import options
+from askwise.cli.console import counted
 from askwise.cli.stream_options import takes_stream_flags
-from askwise.cli.wording import counted
 
 
 @takes_stream_flags

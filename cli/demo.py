@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, echo
 
 from askwise.cli import file_options, options
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
+from askwise.cli.console import counted, progress_bar
 from askwise.service.errors import InputError, printable
 
 if TYPE_CHECKING:

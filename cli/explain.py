@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from askwise.cli import options
+from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import load_model
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
 from askwise.service.errors import InputError, printable
 
 if TYPE_CHECKING:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, echo
 
 from askwise.cli import options
+from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import read_all_answers
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
 from askwise.service.errors import InputError, quoted
 
 if TYPE_CHECKING:
@@ -52,8 +51,12 @@ def export(
     """Write the labelled set with its provenance, the model, or the open queries."""
     from askwise.service.files.writing import output_format
     from askwise.service.operations.current_model import stream_model
-    from askwise.service.operations.export import LABELLED_SET, count_ties, export_examples
-    from askwise.service.operations.export_without_data import export_without_data
+    from askwise.service.operations.export import (
+        LABELLED_SET,
+        count_ties,
+        export_examples,
+        export_without_data,
+    )
     from askwise.service.settings import load_settings
     from askwise.service.storage.archive import SAVED_LEARNER, Archive, write_archive
     from askwise.service.storage.output import Output
@@ -99,7 +102,7 @@ def _export_pending(
     file: Path | None, settings: "Settings", annotator: str | None, force: bool
 ) -> None:
     from askwise.service.operations.pending_export import SUFFIXES, export_pending
-    from askwise.service.operations.pending_tasks import config_path
+    from askwise.service.operations.pending_files import config_path
 
     if file is None or file.suffix.lower() not in SUFFIXES:
         raise InputError("--pending needs a FILE that ends in .csv, .xlsx or .json (Label Studio)")

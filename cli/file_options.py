@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from askwise.cli.flag_groups import Command, with_flags
+from askwise.cli.options import Command, with_flags
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:

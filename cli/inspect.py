@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, echo
 
 from askwise.cli import file_options
-from askwise.cli.progress import progress_bar
+from askwise.cli.console import progress_bar
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions

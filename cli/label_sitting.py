@@ -9,9 +9,8 @@ from threading import Event, Thread
 
 from typer import echo
 
-from askwise.cli.oracle_call import exit_soon
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
+from askwise.cli.console import counted, progress_bar
+from askwise.cli.oracles import exit_soon
 from askwise.service.errors import AskwiseError, InputError
 from askwise.service.files import open_table
 from askwise.service.http import serving

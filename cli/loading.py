@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from typer import echo
 
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
+from askwise.cli.console import counted, progress_bar
 
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger

@@ -9,29 +9,23 @@ import typer
 
 from askwise.cli import (
     backup,
-    compact,
+    checking,
     configure,
-    cost,
-    dead_letters,
     demo,
-    erase,
     explain,
     export,
     inspect,
     label,
-    oracle_call,
-    oracle_label_studio,
-    oracle_replay,
     oracle_web,
+    oracles,
     predict,
-    retract,
-    review,
     send,
     serve,
     simulate,
     status,
+    taking_back,
 )
-from askwise.cli.flag_groups import Command
+from askwise.cli.options import Command
 from askwise.service.errors import AskwiseError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -39,10 +33,10 @@ oracle = typer.Typer(no_args_is_help=True, help="Answer queries.")
 
 _PANELS: dict[str, tuple[Command, ...]] = {
     "Label a file": (label.label,),
-    "Try it": (demo.demo, inspect.inspect, simulate.simulate, cost.cost),
+    "Try it": (demo.demo, inspect.inspect, simulate.simulate, simulate.cost),
     "Run a stream": (serve.serve, send.send, configure.configure, status.status),
-    "Check it": (review.review, dead_letters.dead_letters),
-    "Take things back": (erase.erase, retract.retract, compact.compact),
+    "Check it": (checking.review, checking.dead_letters),
+    "Take things back": (taking_back.erase, taking_back.retract, taking_back.compact),
     "Take the results": (export.export, predict.predict, explain.explain),
     "Back it up": (backup.backup, backup.restore),
 }
@@ -50,10 +44,10 @@ for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
 app.add_typer(oracle, name="oracle", rich_help_panel="Run a stream")
-oracle.command()(oracle_replay.replay)
+oracle.command()(oracles.replay)
 oracle.command()(oracle_web.web)
-oracle.command()(oracle_call.call)
-oracle.command()(oracle_label_studio.label_studio)
+oracle.command()(oracles.call)
+oracle.command()(oracles.label_studio)
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, echo
 
 from askwise.cli import file_options, options
+from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import load_model
-from askwise.cli.progress import progress_bar
-from askwise.cli.wording import counted
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:

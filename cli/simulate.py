@@ -1,9 +1,11 @@
-"""askwise simulate"""
+"""askwise simulate and askwise cost"""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,13 +13,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, echo
 
 from askwise.cli import file_options, options
-from askwise.cli.progress import progress_bar
+from askwise.cli.console import progress_bar
 from askwise.cli.stream_options import parameters
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
     from askwise.evaluation.experiment import Choice, Design, Experiment
     from askwise.service.files import ReadOptions
+
 
 _SEEDS = 5
 _COMPARED, _PROTOCOL, _RESULTS = "What is compared", "Protocol", "Results"
@@ -188,3 +191,29 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
 
     with progress_bar("Simulating") as update:
         yield update if sys.stderr.isatty() else log
+
+
+def cost(
+    instances: Annotated[int, Option(help="How many instances are to be annotated.")],
+    labels: Annotated[int, Option(help="How many labels there are.")],
+    instance_cost: Annotated[float, Option(help="The cost of understanding one instance.")],
+    label_cost: Annotated[float, Option(help="The cost of understanding one label.")],
+    decision_cost: Annotated[
+        float, Option(help="The cost of deciding whether one label applies to one instance.")
+    ] = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Compare annotating instance by instance with label by label, in any one unit of cost."""
+    from askwise.evaluation.cost import annotation_cost
+
+    result = annotation_cost(instances, labels, instance_cost, label_cost, decision_cost)
+    if as_json:
+        print(json.dumps(asdict(result), indent=2))
+        return
+    saving = abs(result.instance_wise - result.label_wise)
+    by = "" if result.cheaper == "neither" else f", by {saving:,.12g}"
+    print(f"instance-wise  {result.instance_wise:,.12g}")
+    print(f"label-wise     {result.label_wise:,.12g}")
+    print(f"cheaper        {result.cheaper}{by}")
+    if result.break_even:
+        print(f"break-even     label-wise wins below an instance cost of {result.break_even:,.6g}")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from askwise.cli.flag_groups import Command, with_flags
+from askwise.cli.options import Command, with_flags
 
 
 def _flag(kind: Any, meaning: str, default: str | bool = False, metavar: str | None = None) -> Any:

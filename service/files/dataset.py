@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 from askwise.service.core.instance import Json
-from askwise.service.files.summary import Labelling
 from askwise.service.files.opening import open_table
 from askwise.service.files.options import ReadOptions
+from askwise.service.files.summary import Labelling
 from askwise.service.files.table import FEATURE_ROLES, OnProgress, Table
 
 

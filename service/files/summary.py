@@ -1,18 +1,18 @@
 """What a whole file holds: its labels by id, and the statistics of Cherman et al.'s Table 7."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from pydantic_core import to_json
-from askwise.service.core.state.config import label_key
-from askwise.service.errors import quoted
-from askwise.service.files.table import Labels, Row, Table, fault
-from collections import Counter
 from statistics import quantiles
 from typing import Any
-from askwise.service.files.options import listed
-from askwise.service.files.table import FEATURE_ROLES, Table, positives
 
+from pydantic_core import to_json
+
+from askwise.service.core.state.config import label_key
+from askwise.service.errors import quoted
+from askwise.service.files.options import listed
+from askwise.service.files.table import FEATURE_ROLES, Labels, Row, Table, fault, positives
 
 logger = logging.getLogger(__name__)
 _key = lru_cache(maxsize=65536)(label_key)
@@ -61,8 +61,6 @@ class Labelling:
                 logger.warning("%s: %s count as two labels", self._table.path, pair)
             self._names[key] = written.strip()
         return self._names[key]
-
-
 
 
 def what_was_taken(table: Table) -> str:

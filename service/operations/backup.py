@@ -1,24 +1,66 @@
-"""Writing a stream to one file, while its workers and oracles go on."""
+"""Writing a stream to one file while its workers and oracles go on, and making a stream from it."""
 
 import time
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from askwise.service.core.state.ledger import Ledger
-from askwise.service.operations.compact import ids_are_unknown
+from askwise.service.core.state.entries import Asked, Configured, Progress, Spent
+from askwise.service.core.state.ledger import Accepted, Ledger
+from askwise.service.errors import InputError
+from askwise.service.operations.taking_back import ids_are_unknown
 from askwise.service.operations.waiting_answers import Waiting, WaitingAnswers
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
-from askwise.service.serialization.rewrite import Rewriter
+from askwise.service.serialization.decoding.translator import NO_INSTANCES
+from askwise.service.serialization.read_answers import AnswersNote
+from askwise.service.serialization.rewrite import Rewriter, in_pieces
+from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
-from askwise.service.storage.backup_file import Manifest, Reading, backup_of, writing_backup
-from askwise.service.storage.journal import OnProgress, read_ledger, require_stream
-from askwise.service.storage.output import Output
-from askwise.service.transports import labelling_folder
-from askwise.service.transports.base import BrokerRefusal, Oversized, Position, Record, Transport
+from askwise.service.settings.topics import TopicSpec
+from askwise.service.storage.backup_file import (
+    Backup,
+    Manifest,
+    Reading,
+    Role,
+    backup_of,
+    writing_backup,
+)
+from askwise.service.storage.dump import (
+    Filler,
+    Head,
+    decode_dump_record,
+    dump_text,
+    encode_dump_record,
+    parts_of,
+)
+from askwise.service.storage.journal import (
+    OnProgress,
+    UnfinishedRestore,
+    read_ledger,
+    require_stream,
+)
+from askwise.service.storage.output import OWN_STATE, Output
+from askwise.service.transports import labelling_folder, log_path
+from askwise.service.transports.base import (
+    BrokerRefusal,
+    BrokerUnavailable,
+    Outgoing,
+    Oversized,
+    Position,
+    Record,
+    Transport,
+    publish_in_batches,
+)
 from askwise.service.transports.reading import is_another_topic, scan
+
+_JOINING_SECONDS = 90.0  # a member that was killed keeps its partitions for a while
 
 
 class BackedUp(NamedTuple):
@@ -117,3 +159,193 @@ def _numbered(
         if any(id_.startswith(f"{topic}-") for id_ in known)
         or (topic == topics.instances and rewriter.lacked_ids)
     }
+
+
+def restore_stream(transport: Transport, settings: Settings, backup: Backup) -> int:
+    """Into empty topics. Returns how many records were left out, as too large for them.
+
+    The journal's first record says that a restore has begun, and its last makes the stream count.
+    Between them no worker will start. Each step finds what an earlier attempt did, and goes on.
+    """
+    return _Restore(transport, settings, backup).run()
+
+
+def folder_for(settings: Settings, backup: Backup) -> Path | None:
+    """The labelling folder that this restore makes, if `askwise label` could work in it."""
+    log = log_path(settings)
+    return log.parent if backup.is_of_folder and log and log.name == "askwise.db" else None
+
+
+class _Restore:
+    def __init__(self, transport: Transport, settings: Settings, backup: Backup) -> None:
+        self._transport, self._backup = transport, backup
+        self._manifest, self._ledger = backup.manifest, backup.ledger
+        self._topics = replace(Topics.of(settings), partitions=len(backup.manifest.readings))
+        self._has_rows = backup.is_of_folder and log_path(settings) is not None
+        folder = folder_for(settings, backup)
+        self._files = {folder / name: data for name, data in backup.files.items()} if folder else {}
+        self._too_large = 0
+        self._starts: dict[int, int] = {}  # of the instances' partitions
+        self._old_offsets: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def run(self) -> int:
+        transport, topics = self._transport, self._topics
+        for path, content in self._files.items():
+            if path.exists() and path.read_bytes() != content:
+                raise self._not_empty(f"{path} exists, and is not this backup's")
+        head = self._begin()
+        for path, content in self._files.items():
+            Output(path, OWN_STATE).write(content)
+        if self._has_rows:
+            transport.ensure_topics([TopicSpec(topics.rows)])
+            self._fill(topics.rows, self._copies("rows", topics.rows))
+        self._starts = self._skip_used_offsets(topics.instances)
+        first_answers = self._skip_used_offsets(topics.labels)
+        self._fill(topics.instances, self._instances())
+        self._fill(topics.labels, self._copies("labels", topics.labels))
+        self._fill(topics.dead_letters, self._copies("dead_letters", topics.dead_letters))
+        outbox, ledger = Outbox(transport, topics), self._ledger
+        queries = (outbox.query(query, ledger) for query in ledger.pending.values())
+        self._fill(topics.queries, (query._replace(partition=0) for query in queries))
+        self._commit("workers", topics.instances, self._instance_positions())
+        self._commit("learners", topics.labels, self._answer_positions(first_answers))
+        self._write_journal(head)
+        return self._too_large
+
+    def _begin(self) -> int:
+        """Returns the offset of the dump's head."""
+        transport, topics = self._transport, self._topics
+        if not any(transport.end_offsets(topics.journal).values()):
+            for topic in topics.instances, topics.labels, topics.queries, topics.dead_letters:
+                if transport.start_offsets(topic) != transport.end_offsets(topic):
+                    raise self._not_empty(f"topic {topic} holds records")
+            transport.ensure_topics(topics.specs())
+            if (count := len(transport.partitions(topics.instances))) < topics.partitions:
+                raise InputError(
+                    f"topic {topics.instances} has {count} of the {topics.partitions} partitions "
+                    "that the backup needs: add the rest, or delete the topic"
+                )
+            head = encode_dump_record(Head(backup=self._manifest.id))
+            transport.publish([Outgoing(topics.journal, head, partition=0)])
+        with closing(scan(transport, topics.journal)) as records:
+            first = next(records, None)
+        found = decode_dump_record(first.value) if first else None
+        if first is None or not isinstance(found, Head) or found.backup is None:
+            raise self._not_empty(f"stream {topics.stream!r} exists on this broker")
+        if found.backup != self._manifest.id:
+            raise self._not_empty(f"another backup was restored into {topics.journal}")
+        try:
+            read_ledger(transport, topics)
+        except UnfinishedRestore:
+            return first.offset
+        raise self._not_empty(f"this backup is restored already, as stream {topics.stream!r}")
+
+    def _not_empty(self, cause: str) -> InputError:
+        return InputError(
+            f"{cause}, and a restore needs an empty stream: give another --name or --broker"
+        )
+
+    def _skip_used_offsets(self, topic: str) -> dict[int, int]:
+        """Or a new instance without an id would get that of an old one. Returns the starts."""
+        transport, ends = self._transport, self._transport.end_offsets(topic)
+        used = {p: at for p, at in self._manifest.numbered.get(topic, {}).items() if p in ends}
+        for partition, offset in used.items():
+            filler = Outgoing(topic, NO_INSTANCES, partition=partition)
+            publish_in_batches(transport, repeat(filler, offset - ends[partition]))
+        if used:
+            transport.delete_before(topic, used)
+        return transport.start_offsets(topic)
+
+    def _instances(self) -> Iterator[Outgoing]:
+        topic = self._topics.instances
+        limit = self._transport.max_record_bytes(topic)
+        for partition, offset, key, value in self._backup.records("instances"):
+            for piece in in_pieces(value or b"", limit - len(key or b"")):
+                if piece is None:
+                    self._too_large += 1
+                else:
+                    self._old_offsets[partition].append(offset)
+                    yield Outgoing(topic, piece, key, partition)
+
+    def _copies(self, role: Role, topic: str) -> Iterator[Outgoing]:
+        limit = self._transport.max_record_bytes(topic)
+        for _, _, key, value in self._backup.records(role):
+            if len(key or b"") + len(value or b"") > limit:
+                self._too_large += 1
+            else:
+                yield Outgoing(topic, value, key, 0)
+
+    def _fill(self, topic: str, records: Iterable[Outgoing]) -> None:
+        """Publishes those that an earlier attempt has not."""
+        held: dict[int | None, array[int]] = defaultdict(lambda: array("q"))
+        with closing(scan(self._transport, topic)) as found:
+            for record in found:
+                held[record.partition].append(hash(record.value or b""))
+        hashes = {partition: iter(each) for partition, each in held.items()}
+
+        def is_missing(record: Outgoing) -> bool:
+            there = next(hashes.get(record.partition, iter(())), None)
+            if there not in (None, hash(record.value or b"")):
+                raise self._not_empty(f"something else has written to topic {topic}")
+            return there is None
+
+        publish_in_batches(self._transport, filter(is_missing, records))
+
+    def _moved(self, partition: int, offset: int) -> int:
+        """Where an offset of the old instances topic lies in the new one."""
+        return self._starts.get(partition, 0) + bisect_left(self._old_offsets[partition], offset)
+
+    def _instance_positions(self) -> dict[int, Position]:
+        topic_id, positions = self._transport.topic_id(self._topics.instances), {}
+        for partition, at in self._manifest.readings.items():
+            checkpoint = Checkpoint(
+                seen=at.seen,
+                published=self._ledger.offset,
+                backlog=None if at.backlog is None else self._moved(partition, at.backlog),
+                topic_id=topic_id,
+            )
+            note = checkpoint.model_dump_json(exclude_defaults=True)
+            positions[partition] = Position(self._moved(partition, at.offset), note)
+        return positions
+
+    def _answer_positions(self, starts: Mapping[int, int]) -> dict[int, Position]:
+        """A new answer must outrank every old one, even if this broker's clock is behind."""
+        examples = self._ledger.examples.by_id.values()
+        stamps = (vote.source.timestamp for each in examples for vote in each.heard.values())
+        latest = max(self._ledger.time, max(stamps, default=0))
+        note = AnswersNote(latest + 1, self._transport.topic_id(self._topics.labels))
+        return {partition: note.at(offset) for partition, offset in starts.items()}
+
+    def _commit(self, role: str, topic: str, positions: Mapping[int, Position]) -> None:
+        group, deadline = self._topics.group(role), time.monotonic() + _JOINING_SECONDS
+        with closing(self._transport.subscribe(group, topic)) as member:
+            while time.monotonic() < deadline:
+                member.poll(0.1)
+                if member.commit(positions):
+                    return
+        raise BrokerUnavailable(f"group {group} has other members: stop them, and restore again")
+
+    def _write_journal(self, head: int) -> None:
+        transport, topic, ledger = self._transport, self._topics.journal, self._ledger
+        filler = Outgoing(topic, encode_dump_record(Filler()), partition=0)
+        publish_in_batches(
+            transport, repeat(filler, ledger.offset - transport.end_offsets(topic)[0])
+        )
+        text = dump_text(self._entries(), ledger.offset, ledger.time)
+        parts = parts_of(text, head, transport.max_record_bytes(topic))
+        publish_in_batches(transport, (Outgoing(topic, part, partition=0) for part in parts))
+
+    def _entries(self) -> Iterator[Accepted]:
+        """Their progress is where a worker goes on if the group's offsets expire."""
+        old_id, new_id = self._manifest.topic_id, self._transport.topic_id(self._topics.instances)
+        for each in self._ledger.accepted:
+            entry = each.entry
+            if isinstance(entry, Asked | Spent) and not is_another_topic(entry.topic_id, old_id):
+                progress = {
+                    partition: Progress(self._moved(partition, at.offset), at.seen)
+                    for partition, at in entry.progress.items()
+                }
+                entry = replace(entry, progress=progress, topic_id=new_id)
+            elif isinstance(entry, Configured):  # a backup holds nothing older than its stream
+                entry = replace(entry, beginning=None)
+            yield each._replace(entry=entry)

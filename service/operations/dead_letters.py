@@ -1,7 +1,8 @@
 """Reading a stream's dead letters, and sending them again."""
 
+import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,22 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.errors import ORACLE_FAILED
+from askwise.service.errors import ORACLE_FAILED, Rejected
 from askwise.service.messages import DeadLetter
-from askwise.service.operations.originals import Originals
-from askwise.service.serialization.arrow.framing import is_summary
+from askwise.service.serialization.arrow.framing import is_summary, summary
+from askwise.service.serialization.decoding.translator import Translator, is_own_batch
+from askwise.service.serialization.json import items_of, parse_record
 from askwise.service.serialization.rewrite import Rewriter
 from askwise.service.settings import Settings, Topics
-from askwise.service.transports.base import Outgoing, Record, Transport, publish_in_batches
+from askwise.service.transports.base import (
+    Outgoing,
+    Oversized,
+    Record,
+    Repeated,
+    Transport,
+    publish_in_batches,
+    size_of,
+)
 from askwise.service.transports.reading import scan
 
 log = logging.getLogger(__name__)
@@ -138,3 +148,52 @@ def _has_later_answer(letter: Letter, ledger: Ledger) -> bool:
 
 def _number(record: Record) -> str:
     return f"{record.partition}:{record.offset}" if record.partition else str(record.offset)
+
+
+class Originals:
+    """The producers' own records behind dead letters.
+
+    A letter holds only text, with no key or headers. So on a topic of another format, what is sent
+    again is the record itself, which the topic's other consumers can read too. The same goes for an
+    Arrow record that was refused whole.
+    """
+
+    def __init__(
+        self, transport: Transport, settings: Settings, letters: Iterable[DeadLetter]
+    ) -> None:
+        self._topic, self._translator = Topics.of(settings).instances, Translator(settings)
+        self._records: dict[tuple[int, int], Record] = {}
+        wanted = {(each.partition, each.offset) for each in letters if each.topic == self._topic}
+        if not wanted:
+            return
+        limit = transport.max_record_bytes(self._topic)
+        since = transport.end_offsets(self._topic) | dict(sorted(wanted, reverse=True))
+        with closing(scan(transport, self._topic, since)) as records:
+            for record in records:
+                if (place := (record.partition, record.offset)) in wanted:
+                    wanted.remove(place)
+                    if size_of(record) <= limit and not isinstance(record.value, Oversized):
+                        self._records[place] = record
+                if not wanted:
+                    break
+
+    def of(self, letter: DeadLetter) -> Outgoing | None:
+        """None if the topic no longer holds it there."""
+        record = self._records.get((letter.partition, letter.offset))
+        if record is None or not record.value or not letter.original:
+            return None
+        if is_summary(letter.original):
+            return Repeated.of(record) if summary(record.value) == letter.original else None
+        if record.value.decode(errors="replace").startswith(letter.original):
+            return Repeated.of(record)
+        if not self._holds(record, letter.original):
+            return None
+        if is_own_batch(record.value):
+            return Outgoing(self._topic, f'{{"instances":[{letter.original}]}}'.encode())
+        return Repeated.of(record)
+
+    def _holds(self, record: Record, original: str) -> bool:
+        with suppress(Rejected):
+            items = items_of(parse_record(self._translator.translate(record, filtered=False).value))
+            return any(json.dumps(item, ensure_ascii=False).startswith(original) for item in items)
+        return False

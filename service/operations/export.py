@@ -1,19 +1,33 @@
-"""The labelled set, with where each answer came from."""
+"""Exporting the labelled set with its provenance, and a model that holds no instance."""
 
 from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
+from askwise.models.features import VECTOR, Features
+from askwise.models.kernel.samples import sample
 from askwise.service.core.instance import Json
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement, tied
+from askwise.service.core.training import Trained
 from askwise.service.files.columns.names import LABEL_PREFIX, PROVENANCE_PREFIX
 from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.serialization.checkpoint import first_offsets
+from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.serialization.write import rfc3339
+from askwise.service.settings import Settings, Topics
 from askwise.service.storage.output import Kind, Output
+from askwise.service.storage.without_data import WithoutData, write_without_data
+from askwise.service.transports import connect
+from askwise.service.transports.base import BrokerRefusal
+from askwise.service.transports.reading import scan
 
 _PROVENANCE = {
     "reason": str,
@@ -24,6 +38,7 @@ _PROVENANCE = {
     "answers": str,
 }
 _INSTANCE = ("id", "text", "features", "meta")
+_FEWEST_ROWS, _MOST_ROWS, _MOST_RECORDS = 50, 2000, 20_000
 
 
 def _is_export(path: Path) -> bool:
@@ -126,3 +141,35 @@ def _as_answer(judgement: Judgement, labels: LabelSet) -> list[str] | dict[str, 
     if len(judged) < len(labels.names):
         return judged
     return [name for name, applies in judged.items() if applies]
+
+
+def export_without_data(
+    ledger: Ledger, trained: Trained, output: Output, settings: Settings
+) -> dict[str, Any]:
+    """Returns its likeness to the full model, on unanswered instances if there are enough."""
+    saved, rows = WithoutData.of(ledger, trained), _unanswered(ledger, settings)
+    if answered := len(rows) < _FEWEST_ROWS:
+        rows = trained.lessons.features(sample(trained.lessons, _MOST_ROWS))
+    likeness = saved.likeness(trained, rows)
+    write_without_data(output, saved)
+    return likeness | {"answered": answered}
+
+
+def _unanswered(ledger: Ledger, settings: Settings) -> Features:
+    reader = InstanceReader.of(settings)
+    topic, parts, count = Topics.of(settings).instances, [], 0
+    with (
+        suppress(BrokerRefusal),  # exporting needs no rights on the instances
+        connect(settings, create=False) as transport,
+        closing(
+            scan(transport, topic, first_offsets(ledger, transport.topic_id(topic)))
+        ) as records,
+    ):
+        for record in islice(records, _MOST_RECORDS):
+            batch, _ = reader.instances([record], ledger.width)
+            fresh = np.flatnonzero([id_ not in ledger.examples.by_id for id_ in batch.ids])
+            if ledger.width is not None or VECTOR not in batch.features.blocks:
+                parts.append(batch.features.take(fresh[: _MOST_ROWS - count]))
+                if (count := count + len(parts[-1])) == _MOST_ROWS:
+                    break
+    return Features.concat(parts)

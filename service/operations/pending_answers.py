@@ -9,7 +9,7 @@ from askwise.service.core.state.votes import Judgement
 from askwise.service.errors import did_you_mean, quoted
 from askwise.service.files.table import fault
 from askwise.service.operations.corrections import CorrectionCheck
-from askwise.service.operations.filled_sheet import Filled
+from askwise.service.operations.pending_files import Filled
 from askwise.service.serialization.write_replies import Reply, answer_fields, answer_record
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport

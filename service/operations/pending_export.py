@@ -6,9 +6,7 @@ from askwise.service.core.state.label_texts import texts_at
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.options import ReadOptions
-from askwise.service.operations.pending_files import read_filled
-from askwise.service.operations.pending_sheet import write_sheet
-from askwise.service.operations.pending_tasks import write_tasks
+from askwise.service.operations.pending_files import read_filled, write_sheet, write_tasks
 from askwise.service.serialization.read_queries import QueryFields, may_answer
 from askwise.service.serialization.write import query_fields
 from askwise.service.storage.output import Kind, Output

@@ -5,11 +5,12 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 
 from askwise.service.core.instance import Json
-from askwise.service.errors import InputError, quoted
+from askwise.service.errors import AskwiseError, InputError, quoted
 from askwise.service.files.table import Labels, Row, SignedRow, Table, fault
 from askwise.service.serialization.arrow.framing import require_pyarrow
 from askwise.service.serialization.write_rows import (
@@ -21,12 +22,12 @@ from askwise.service.serialization.write_rows import (
     instances_record,
 )
 from askwise.service.settings import Topics
-from askwise.service.transports.base import Outgoing, Transport
+from askwise.service.transports.base import AccessDenied, Outgoing, Transport
 
 __all__ = ["SendPlan", "Sender"]
-
 _MOST_ARROW_ROWS = 5000  # they are held as Python objects until their record is written
 _Part = tuple[int, list[Outgoing]]  # how many rows, and their records
+_YOUNG_JOURNAL = 2000  # entries; a longer one is past its first queries, and slow to read
 
 
 @dataclass(frozen=True)
@@ -248,3 +249,33 @@ def _judged(table: Table, row: Row) -> Labels | None:
         # A bare list would deny the stream's other labels, of which the file knows nothing.
         return dict.fromkeys(table.label_names, False) | dict.fromkeys(row.labels, True)
     return row.labels
+
+
+class BudgetCheck:
+    """Make it before sending. It is only advice, and a producer may be denied the journal."""
+
+    def __init__(self, transport: Transport, topics: Topics, on_denied: Callable[[], None]) -> None:
+        self._transport, self._journal, self._entries = transport, topics.journal, 0
+        self._on_denied = on_denied
+        with self._if_possible():
+            self._entries = transport.end_offsets(topics.journal).get(0, 0)
+
+    def warning(self, rows: int) -> str | None:
+        if not 0 < self._entries <= _YOUNG_JOURNAL:
+            return None
+        # These load SciPy, which sending otherwise does without.
+        from askwise.service.core.reports.learning_gain import file_warning
+        from askwise.service.storage.journal import Journal
+
+        with self._if_possible(), closing(Journal(self._transport, self._journal)) as journal:
+            journal.stop_at(self._entries)
+            return file_warning(journal.ledger, rows)
+        return None
+
+    @contextmanager
+    def _if_possible(self) -> Iterator[None]:
+        with suppress(AskwiseError):
+            try:
+                yield
+            except AccessDenied:
+                self._on_denied()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from askwise.service.errors import InputError
-from askwise.service.operations.export_without_data import export_without_data
+from askwise.service.operations.export import export_without_data
 from askwise.service.oracles.web.finding.search import Search
 from askwise.service.oracles.web.finding.words import Words
 from askwise.service.serialization.read_instances import InstanceReader

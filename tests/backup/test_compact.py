@@ -7,7 +7,7 @@ import pytest
 
 from askwise.service.core.state.entries import encode_entry
 from askwise.service.errors import InputError
-from askwise.service.operations.compact import compact_stream
+from askwise.service.operations.taking_back import compact_stream
 from askwise.service.oracles.erasure_watch import ErasureWatch
 from askwise.service.serialization.read_queries import Key
 from askwise.service.storage.journal import JournalCompacted, read_ledger

@@ -10,7 +10,7 @@ import pytest
 
 from askwise.service.core.state.entries import FutureFormat
 from askwise.service.errors import InputError
-from askwise.service.operations.restore import restore_stream
+from askwise.service.operations.backup import restore_stream
 from askwise.service.storage.backup_file import Backup
 from askwise.service.storage.journal import UnfinishedRestore, read_ledger
 from support.moving import (

@@ -7,12 +7,12 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from askwise.cli.oracle_replay import replay
+from askwise.cli.oracles import replay
 from askwise.cli.send import send
 from askwise.service.errors import InputError
 from support.public_topics import public_topics
 
-COMMAND = "import typer, askwise.cli.oracle_replay as m; typer.run(m.replay)"
+COMMAND = "import typer, askwise.cli.oracles as m; typer.run(m.replay)"
 app = Typer()
 app.command()(send)
 app.command()(replay)

@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from askwise.cli.status_quality import learning_lines
+from askwise.cli.status import learning_lines
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.state.entries import Probed, Unreadable, decode_entry, encode_entry

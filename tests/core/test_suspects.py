@@ -4,7 +4,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from askwise.cli.status_answers import suspect_lines
+from askwise.cli.status import suspect_lines
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.annotations import Fit, suspects_among
 from askwise.service.worker.gauges import MOST_SUSPECTS, SuspectGauges

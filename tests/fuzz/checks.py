@@ -13,8 +13,8 @@ from askwise.service.core.instance import Instance
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.labels import read_cell
+from askwise.service.files.formats import json as json_format
 from askwise.service.files.formats.arff import CellReader
-from askwise.service.files.formats.json import values
 from askwise.service.files.source import InputFile
 
 
@@ -89,10 +89,10 @@ def json_stream(data):
 
 
 def streamed(data, piece):
-    with piped(data) as path, ExitStack() as files, patch.object(values, "_PIECE", piece):
+    with piped(data) as path, ExitStack() as files, patch.object(json_format, "_PIECE", piece):
         try:
             source = InputFile(path, ReadOptions(), None, files)
-            return [record for _, record in values.streamed_objects(source)]
+            return [record for _, record in json_format.streamed_objects(source)]
         except InputError:
             return None
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from askwise.service.operations.erase import erase_ids, readmit_ids
+from askwise.service.operations.taking_back import erase_ids, readmit_ids
 from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.board import Board
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm

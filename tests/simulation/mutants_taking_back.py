@@ -7,7 +7,7 @@ from askwise.service.core.state import ledger
 from askwise.service.core.state.entries import Asked, Erased
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import Erasures
-from askwise.service.operations import compact
+from askwise.service.operations import taking_back as operations
 from simulation.mutants import CHEAP, around, caught_by
 from simulation.world import takes_back
 
@@ -93,7 +93,7 @@ def a_compaction_deletes_before_its_dump_is_whole(patch):
         real(self, offset)
         self._transport.delete_before(self._topic, {0: offset})
 
-    around(patch, compact.Journal, "stop_at", stop_at)
+    around(patch, operations.Journal, "stop_at", stop_at)
 
 
 @caught_by("erasing", _SEEDS, first=15)
@@ -101,4 +101,4 @@ def a_compaction_forgets_which_ids_are_barred(patch):
     def dump_text(real, accepted, *position):
         return real([each for each in accepted if not isinstance(each.entry, Erased)], *position)
 
-    around(patch, compact, "dump_text", dump_text)
+    around(patch, operations, "dump_text", dump_text)

@@ -3,9 +3,12 @@
 from contextlib import closing
 
 from askwise.service.core.state.entries import Retracted
-from askwise.service.operations.compact import compact_journal
-from askwise.service.operations.erase import erase_ids, readmit_ids
-from askwise.service.operations.retract import Retraction
+from askwise.service.operations.taking_back import (
+    Retraction,
+    compact_journal,
+    erase_ids,
+    readmit_ids,
+)
 from askwise.service.settings import Topics
 from askwise.service.storage.journal import Journal
 from simulation.evidence import RETRACTED, digest

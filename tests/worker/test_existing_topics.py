@@ -10,11 +10,9 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from askwise.service.errors import InputError
-from askwise.service.operations.backup import back_up
-from askwise.service.operations.compact import compact_stream
+from askwise.service.operations.backup import back_up, restore_stream
 from askwise.service.operations.dead_letters import read_letters, resend_fit
-from askwise.service.operations.erase import erase_ids, ids_with_meta
-from askwise.service.operations.restore import restore_stream
+from askwise.service.operations.taking_back import compact_stream, erase_ids, ids_with_meta
 from askwise.service.settings import load_settings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.storage.backup_file import Backup

@@ -6,9 +6,12 @@ from contextlib import closing
 import pytest
 
 from askwise.service.core.state.entries import Retracted
-from askwise.service.operations.compact import compact_journal
-from askwise.service.operations.erase import erase_ids, readmit_ids
-from askwise.service.operations.retract import Retraction
+from askwise.service.operations.taking_back import (
+    Retraction,
+    compact_journal,
+    erase_ids,
+    readmit_ids,
+)
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import embedded
 from askwise.service.worker import snapshots

@@ -1,28 +1,27 @@
-"""A record's labels, from 0/1 columns or a cell of tags, and the check that they look like labels."""
+"""A record's labels, from 0/1 columns or a cell of tags, and the check that they are labels."""
 
 import json
-import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any
-from askwise.service.errors import quoted
-from askwise.service.files.columns.values import as_text, is_missing, truth, unpacked
-from collections.abc import Mapping
-from contextlib import ExitStack
-from askwise.service.files.columns import names, tools
-from askwise.service.files.columns.values import MARKS, as_text, is_blank, is_missing, truth
-from askwise.service.files.options import ReadOptions
-from askwise.service.files.source import InputFile
-from askwise.service.files.table import Labels, Role, Sample
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from askwise.service.errors import InputError, quoted
-from askwise.service.files.columns.values import as_text
-from askwise.service.files.options import listed
-from askwise.service.files.table import Labels, Row, Sample, positives
+from typing import Any
 
+from askwise.service.errors import InputError, quoted
+from askwise.service.files.columns import names, tools
+from askwise.service.files.columns.values import (
+    MARKS,
+    as_text,
+    is_blank,
+    is_missing,
+    truth,
+    unpacked,
+)
+from askwise.service.files.options import ReadOptions, listed
+from askwise.service.files.source import InputFile
+from askwise.service.files.table import Labels, Role, Row, Sample, positives
 
 SEPARATORS = re.compile(r"[|;,\n]")
 FASTTEXT = re.compile(r"(?<![^\s,])__label__([^\s,]+),?")
@@ -141,8 +140,6 @@ def unusual_separator(cells: Sequence[Any]) -> str | None:
     if firsts & lasts or names & (firsts | lasts):
         return "#"
     return " " if len(spaced) > 1 and all(names >= set(parts) for parts in spaced) else None
-
-
 
 
 class Numbering:
@@ -266,8 +263,6 @@ def _marks(name: str, sample: Sample) -> bool:
     # In JSON, a field that is left out or null is not judged.
     has_gaps = "" in cells or any(as_text(cell).strip().lower() in MARKS for cell in filled)
     return bool(filled) and has_gaps and all(map(truth, filled))
-
-
 
 
 def check_names(path: Path, labels: Sequence[Labels]) -> None:

@@ -1,18 +1,18 @@
 """The columns' names: which are familiar, and which line of a table holds them."""
 
-import re
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, TypeAlias
+
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.values import as_text, is_blank, is_missing, is_number, truth
 from askwise.service.files.options import ReadOptions
 from askwise.service.files.table import NamedRows, fault, sampled
-
 
 LABEL_PREFIX, PROVENANCE_PREFIX, PROBABILITY_PREFIX = "label:", "provenance:", "probability:"
 LABELS = frozenset({"labels", "label", "cats"})
@@ -46,8 +46,6 @@ def is_ours(name: str) -> bool:
 
 def is_familiar(name: str) -> bool:
     return key(name) in TEXTS | LABELS | MAYBE_LABELS | {"id"}
-
-
 
 
 def named_records(

@@ -1,28 +1,22 @@
 """ARFF, as MEKA and Mulan write it."""
 
-import re
-from dataclasses import dataclass
-from typing import Literal
-from askwise.service.errors import quoted
 import logging
-from pathlib import Path
-from xml.etree import ElementTree
-from askwise.service.errors import InputError, quoted
-from askwise.service.files.source import Lines
-from askwise.service.files.table import fault
 import math
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from operator import call
-from typing import Any, TypeAlias
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
+from operator import call
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+from xml.etree import ElementTree
+
 from askwise.service.core.instance import Json
 from askwise.service.core.state.config import label_key
-from askwise.service.files.source import InputFile
+from askwise.service.errors import InputError, quoted
+from askwise.service.files.source import InputFile, Lines
 from askwise.service.files.table import Labels, Reading, Role, Table, checked_rows, fault
-
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|[{{}},]|%.*|[^\s{{}},%'"][^\s{{}},%]*|\S""")
@@ -110,8 +104,6 @@ def attribute(line: int, parts: list[str]) -> Attribute:
     return Attribute(line, name, _KINDS[kind])
 
 
-
-
 def read_header(path: Path, lines: Lines, marked: bool) -> tuple[list[Attribute], list[int]]:
     """Reads up to and including @data. Returns the attributes, and the positions of the labels.
 
@@ -176,8 +168,6 @@ def _listed_labels(listing: Path, attributes: list[Attribute]) -> list[int]:
     if unknown := names - {each.name for each in attributes}:
         raise InputError(f"{listing}: the label {quoted(min(unknown))} is not an attribute")
     return [position for position, each in enumerate(attributes) if each.name in names]
-
-
 
 
 def is_number(attribute: Attribute) -> bool:
@@ -269,8 +259,6 @@ class CellReader:
         else:
             return float(word) if is_number(attribute) else word
         raise ValueError(f"{quoted(attribute.name)} is {quoted(word)}, which is not {expected}")
-
-
 
 
 def read_arff(source: InputFile) -> Table:

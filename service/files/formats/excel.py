@@ -8,8 +8,7 @@ from zlib import error as ZlibError
 
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
-from askwise.service.files.columns.names import CellRow, named_records
-from askwise.service.files.columns.names import is_familiar
+from askwise.service.files.columns.names import CellRow, is_familiar, named_records
 from askwise.service.files.columns.records import read_records
 from askwise.service.files.columns.values import is_blank, plain
 from askwise.service.files.options import listed

@@ -1,7 +1,7 @@
 """fastText's lines, in which a word that starts with __label__ is a label."""
 
-from askwise.service.files.columns.records import read_records
 from askwise.service.files.columns.labels import FASTTEXT
+from askwise.service.files.columns.records import read_records
 from askwise.service.files.source import InputFile
 from askwise.service.files.table import Table
 

@@ -1,32 +1,26 @@
 """JSON and JSON Lines: askwise's own instances, annotation tools' exports, or any records."""
 
-from collections.abc import Callable
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, cast
-from askwise.service.core.instance import Json
-from askwise.service.errors import InputError
+
+from pydantic_core import from_json
+
+from askwise.service.core.instance import Json, check_tree
+from askwise.service.core.state.config import label_key
+from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.labels import check_names
+from askwise.service.files.columns.names import is_familiar
 from askwise.service.files.columns.records import read_records
 from askwise.service.files.columns.tools import TASKS
 from askwise.service.files.columns.values import flattened
-from askwise.service.files.source import InputFile
-from askwise.service.files.table import NamedRows, Table, fault
-from askwise.service.settings.fields import FieldMap
-import logging
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
-from askwise.service.core.state.config import label_key
-from askwise.service.errors import quoted
-from askwise.service.files.table import Labels, NamedRows, Reading, Role, Table, checked_rows
-import json
-from pydantic_core import from_json
-from askwise.service.core.instance import check_tree
-from askwise.service.files.columns.names import is_familiar
 from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
-from askwise.service.files.table import NamedRows, fault
-
+from askwise.service.files.table import Labels, NamedRows, Reading, Role, Table, checked_rows, fault
+from askwise.service.settings.fields import FieldMap
 
 _SHAPE_SAMPLE = 100
 _REMARKS = frozenset({"Comments", "entities", "relations", "spans", "tokens"})
@@ -146,8 +140,6 @@ def _mapped(record: Json, fields: FieldMap) -> Json:
     return {n: v for n, v in _flat(record).items() if not f"{n}.".startswith(inside)} | instance
 
 
-
-
 def is_standard(records: Sequence[Mapping[str, Any]]) -> bool:
     """Whether these are instances or answered examples, and not a user's own records."""
     fields = [{label_key(name): value for name, value in each.items()} for each in records]
@@ -240,8 +232,6 @@ def _labels(given: object) -> Labels | None:
     if len(set(map(label_key, given))) < len(given):
         raise ValueError("labels: one label is given twice, in different spellings")
     return {name: bool(applies) for name, applies in given.items() if applies is not None} or None
-
-
 
 
 def line_objects(source: InputFile) -> NamedRows:

@@ -1,7 +1,19 @@
-"""Progress bars on standard error. They show only on a terminal, and go when the work ends."""
+"""What commands show on a terminal, and ask of it."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
+
+from typer import Option, confirm
+
+from askwise.service.errors import InputError
+
+Yes = Annotated[bool, Option("--yes", "-y", help="Do it without asking.")]
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 @contextmanager
@@ -27,3 +39,8 @@ def progress_bar(
     task = bars.add_task(description, total=total)
     with bars:
         yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def require_consent(question: str, yes: bool) -> None:
+    if not yes and not (sys.stdin.isatty() and confirm(question)):
+        raise InputError("nothing was changed; give --yes to go ahead")

@@ -1,0 +1,203 @@
+"""askwise oracle replay, call and label-studio"""
+
+import os
+import threading
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, echo
+
+from askwise.cli import file_options, options
+from askwise.cli.console import counted, progress_bar
+from askwise.cli.options import flag
+from askwise.service.errors import InputError
+
+if TYPE_CHECKING:
+    from askwise.service.files import ReadOptions
+
+
+_EXIT_GRACE_SECONDS = 2.0
+
+
+@file_options.reads_files
+def replay(
+    file: file_options.File,
+    delay: Annotated[
+        str, Option(metavar="DURATION", help="How long each answer takes: 250ms, 2s, 5m.")
+    ] = "0s",
+    noise: Annotated[float, Option(help="The chance that each judgement is flipped.")] = 0.0,
+    seed: Annotated[int, Option(min=0, help="Fixes which judgements are flipped.")] = 0,
+    annotator: Annotated[str, Option(help="The name on this oracle's answers.")] = "replay",
+    idle_exit: Annotated[
+        str, Option(metavar="DURATION", help="Stop after this long with nothing to answer.")
+    ] = "never",
+    name: options.Name = None,
+    broker: options.Broker = None,
+    config: options.Config = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Answer queries from the labels in a file."""
+    from askwise.service.oracles import AnswerKey, ReplayOracle, run_oracle
+    from askwise.service.process import stop_on_signals
+    from askwise.service.settings import Topics, load_settings
+    from askwise.service.transports import connect
+
+    settings = load_settings(config, name=name, broker=broker)
+    topics = Topics.of(settings)
+    wait, patience = _duration("--delay", delay), _duration("--idle-exit", idle_exit)
+    if wait is None:
+        raise InputError("--delay: 'never' would answer nothing; give a duration such as 2s")
+    reading = file_options.with_stream_labels(
+        reading, settings, file_options.journal_note(settings)
+    )
+    with progress_bar(f"Reading {file.name}") as update:
+        answers = AnswerKey.read(file, reading, update)
+    with (
+        connect(settings) as transport,
+        ReplayOracle(
+            transport, topics, answers, delay=wait, noise=noise, seed=seed, annotator=annotator
+        ) as oracle,
+    ):
+        stop = stop_on_signals()
+        echo(f"Answering {topics.queries} on {settings.broker} from {file}.", err=True)
+        run_oracle(oracle, stop, patience)
+    echo(f"Answered {oracle.answered:,} and skipped {oracle.skipped:,} from {topics.queries}.")
+
+
+def _duration(flag: str, text: str) -> float | None:
+    from askwise.service.core.state.setting_types import seconds
+
+    try:
+        value = seconds(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+    return value if isinstance(value, float) else None
+
+
+def call(
+    function: Annotated[
+        str, Argument(metavar="MODULE:FUNCTION", help="Looked for in the current folder too.")
+    ],
+    annotator: Annotated[str | None, flag("NAME", "call", "The name on the answers.")] = None,
+    concurrency: Annotated[int | None, flag("N", "4", "Queries worked on at once.")] = None,
+    rate: Annotated[str | None, flag("N/UNIT", "off", "The most calls, as in 60/minute.")] = None,
+    timeout: Annotated[str | None, flag("DURATION", "60s", "A longer call has failed.")] = None,
+    retries: Annotated[int | None, flag("N", "4", "More tries before a dead letter.")] = None,
+    backoff: Annotated[
+        str | None, flag("DURATION", "2s", "The pause before the first retry; it doubles.")
+    ] = None,
+    http: Annotated[str | None, flag("HOST:PORT", "off", "Where to serve /metrics.")] = None,
+    idle_exit: Annotated[
+        str | None, flag("DURATION", "never", "Stop after this long with nothing to do.")
+    ] = None,
+    skip_answered: Annotated[
+        bool, Option("--skip-answered", help="Make no call for what others have answered.")
+    ] = False,
+    name: options.Name = None,
+    broker: options.Broker = None,
+    config: options.Config = None,
+) -> None:
+    """Answer queries with a function: a language model, rules or a vendor's API.
+
+    The function, plain or async, takes the query as a dict.
+    It returns a list of label names, a dict of the labels it judged, or None to skip.
+    """
+    from askwise.service.http import listen, serving
+    from askwise.service.oracles import run_oracle
+    from askwise.service.oracles.call import CallOracle
+    from askwise.service.process import start_logging, stop_on_signals
+    from askwise.service.settings import Topics, load_settings
+    from askwise.service.settings.plugins import load_callable
+    from askwise.service.transports import connect
+
+    flags = {
+        "annotator": annotator,
+        "concurrency": concurrency,
+        "rate": rate,
+        "timeout": timeout,
+        "retries": retries,
+        "backoff": backoff,
+        "http": http,
+        "idle_exit": idle_exit,
+        "skip_answered": skip_answered or None,
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings = load_settings(config, name=name, broker=broker, call=given)
+    topics = Topics.of(settings)
+    start_logging(settings)
+    answer = load_callable(function)
+    with ExitStack() as last, connect(settings) as transport, ExitStack() as stack:
+        oracle = stack.enter_context(CallOracle(transport, topics, answer, settings.call))
+        last.push(lambda error, *_: exit_soon(1 if error else 0) if oracle.may_have_hung else None)
+        if settings.call.http != "off":
+            url = stack.enter_context(serving(oracle.metrics.app(), listen(settings.call.http)))
+            echo(f"Metrics are at {url}/metrics", err=True)
+        stop = stop_on_signals()
+        echo(f"Answering {topics.queries} on {settings.broker} with {function}.", err=True)
+        run_oracle(oracle, stop, settings.call.idle_exit)
+        oracle.finish()
+    skipped = oracle.skipped - oracle.failed
+    echo(f"Answered {oracle.answered:,}, skipped {skipped:,} and gave up on {oracle.failed:,}.")
+    if oracle.passed_over:
+        echo(f"Passed over {oracle.passed_over:,} that others had answered.")
+    if oracle.failed:
+        echo("`askwise dead-letters --reason oracle_failed` says why; add --resend to try again.")
+
+
+def exit_soon(code: int) -> None:
+    """Python's exit waits for every thread pool, and a hung call may sit in one."""
+    timer = threading.Timer(_EXIT_GRACE_SECONDS, os._exit, [code])
+    timer.daemon = True
+    timer.start()
+
+
+def label_studio(
+    url: Annotated[
+        str | None,
+        Option(
+            "--url",
+            metavar="URL",
+            help="Label Studio's address. Put its token in ASKWISE_LABEL_STUDIO__TOKEN.",
+        ),
+    ] = None,
+    project: Annotated[
+        str | None,
+        flag(
+            "ID|TITLE", "NAME.queries", "The project. A title that no project has gets a new one."
+        ),
+    ] = None,
+    poll: Annotated[
+        str | None, flag("DURATION", "3s", "How often to look for annotations.")
+    ] = None,
+    name: options.Name = None,
+    broker: options.Broker = None,
+    config: options.Config = None,
+) -> None:
+    """Send queries to Label Studio as tasks, and bring its annotations back as answers."""
+    from askwise.service.oracles import run_oracle
+    from askwise.service.oracles.label_studio.api import Api
+    from askwise.service.oracles.label_studio.oracle import LabelStudioOracle
+    from askwise.service.process import start_logging, stop_on_signals
+    from askwise.service.settings import Topics, load_settings
+    from askwise.service.transports import connect
+
+    flags = {"url": url, "project": project, "poll": poll}
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings = load_settings(config, name=name, broker=broker, label_studio=given)
+    studio, topics = settings.label_studio, Topics.of(settings)
+    if studio.url is None:
+        raise InputError("give Label Studio's address with --url")
+    if studio.token is None:
+        raise InputError(
+            "set ASKWISE_LABEL_STUDIO__TOKEN to a token from Label Studio's Account & Settings"
+        )
+    api = Api(studio.url, studio.token)
+    start_logging(settings)
+    with (
+        connect(settings) as transport,
+        LabelStudioOracle(transport, topics, api, studio.project, studio.poll) as oracle,
+    ):
+        run_oracle(oracle, stop_on_signals())
+    made = counted(oracle.tasks_made, "task")
+    echo(f"Made {made}; answered {oracle.answered:,} and skipped {oracle.skipped:,}.")

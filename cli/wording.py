@@ -1,5 +1,0 @@
-"""Phrases that several commands print."""
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
