@@ -14,7 +14,7 @@ from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
-    from askwise.service.operations.kept_answers import KeptAnswers
+    from askwise.service.operations.predict import KeptAnswers
 
 
 @file_options.reads_files

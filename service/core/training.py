@@ -15,8 +15,12 @@ from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons
 from askwise.service.core.poison import cause_of, guilty_row, learnable_length
-from askwise.service.core.prediction.decider import Decider, own_cuts
-from askwise.service.core.prediction.ranking import most_probable, ranked_where
+from askwise.service.core.prediction.decider import (
+    Decider,
+    most_probable,
+    own_thresholds,
+    ranked_where,
+)
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Excluded
 from askwise.service.core.state.labels import LabelSet
@@ -106,8 +110,10 @@ class Trained:
         """The same model, deciding as it would without `decide`."""
         if not (targeted := self.decider.targeted).any():
             return self
-        cuts = own_cuts(self.model, len(targeted))
-        return replace(self, decider=replace(self.decider, cuts=cuts, targeted=targeted & False))
+        own = own_thresholds(self.model, len(targeted))
+        return replace(
+            self, decider=replace(self.decider, thresholds=own, targeted=targeted & False)
+        )
 
     def suggest(self, features: Features, keep: bool = True) -> Prediction:
         """For queries. Before the first answer, these follow the labels' names."""

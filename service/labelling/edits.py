@@ -18,7 +18,7 @@ from askwise.service.core.state.config import label_key
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
 
-_OURS = ("labels", "provenance", "probabilities", "unsure")
+OURS = ("labels", "provenance", "probabilities", "unsure")
 
 
 @dataclass
@@ -101,7 +101,7 @@ def _keys(row: Json) -> tuple[int, int]:
     own = [
         text
         for name, value in row.items()
-        if not is_ours(name) and name.rpartition(":")[2] not in _OURS and value is not None
+        if not is_ours(name) and name.rpartition(":")[2] not in OURS and value is not None
         if (text := str(value).strip())
     ]
     return hashed(own, probabilities), hashed(max(own, key=len, default=""), probabilities)

@@ -10,20 +10,18 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError
 from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_table
 from askwise.service.files.writing import SUFFIXES, output_format, write_lines, write_table
-from askwise.service.labelling.edits import Kept, WrittenRows, free_name, hashed
+from askwise.service.labelling.edits import OURS, Kept, WrittenRows, free_name, hashed
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.register import Register
 from askwise.service.labelling.written_labels import label_number, written_labels
-from askwise.service.operations.kept_answers import KeptAnswers
-from askwise.service.operations.predict import label_cells, label_columns
-from askwise.service.serialization.write import prediction_rows
+from askwise.service.operations.predict import KeptAnswers, label_cells, label_columns
 from askwise.service.storage.output import OWN_STATE, Kind, Output
 
 _ROWS_AT_ONCE = 2048
@@ -145,24 +143,21 @@ class LabelledFile:
         tally: Tally,
         progress: OnProgress,
     ) -> Iterator[tuple[str, Json, Json]]:
-        answers, rows = KeptAnswers(ledger), self._rows(progress)
+        answers, rows = KeptAnswers(ledger, trained, top), self._rows(progress)
         orphans = {id_ for id_, each in ledger.examples.by_id.items() if each.consensus.judged}
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             entered = [register.enter(row)[0] for _, row, _ in batch]
             instances = [Instance.from_json(row.instance) for row in entered]
-            predictions = prediction_rows(Batch.of(instances), trained, top)
-            for at, (table, _, record) in enumerate(batch):
-                orphans.discard(entered[at].id)
-                merged = answers.merged(instances[at], predictions[at])
-                ours = {name: merged[name] for name in ("labels", "provenance", "probabilities")}
-                if entered[at].labels is not None and not _is_overruled(entered[at].id, ledger):
-                    written, _ = written_labels(entered[at], table, ledger)
-                    ours |= _as_written(ours, written, len(trained.labels.names))
-                if "unsure" in merged:
-                    answered = ours["provenance"]["answered"]
-                    ours["unsure"] = [name for name in merged["unsure"] if name not in answered]
+            table, numbers = batch[0][0], ledger.labels.current.by_name
+            written = {}
+            for at, row in enumerate(entered):
+                if said := written_labels(row, table, ledger)[0]:
+                    present = frozenset(numbers[name] for name in said if said[name])
+                    written[at] = Judgement(present, frozenset(map(numbers.__getitem__, said)))
+            for (_, _, record), ours in zip(batch, answers.rows(instances, written), strict=True):
+                orphans.discard(ours["id"])
                 tally.sources[ours["provenance"]["source"]] += 1
-                yield entered[at].id, record, ours
+                yield ours["id"], record, {name: ours[name] for name in OURS if name in ours}
         tally.orphans = len(orphans)
 
     def _rows(self, progress: OnProgress | None = None) -> Iterator[tuple[Table, Row, Json]]:
@@ -184,21 +179,6 @@ class LabelledFile:
             name: int if found == {int} else float if found and found <= {int, float} else str
             for name, found in kinds.items()
         }
-
-
-def _is_overruled(id_: str, ledger: Ledger) -> bool:
-    example = ledger.examples.by_id.get(id_)
-    return example is not None and any(vote.overrules for vote in example.votes.values())
-
-
-def _as_written(ours: Json, written: dict[str, bool], label_count: int) -> Json:
-    """The file's own labels stand, unless a correction has overruled them."""
-    labels = [name for name in ours["labels"] if name not in written]
-    labels += [name for name, applies in written.items() if applies]
-    answered = list(dict.fromkeys([*written, *ours["provenance"]["answered"]]))
-    source = "answer" if len(answered) == label_count else "mixed"
-    source = "file" if len(written) == label_count else source
-    return {"labels": labels, "provenance": {"source": source, "answered": answered}}
 
 
 def _beside(own: Json, ours: Json) -> Json:

@@ -1,21 +1,24 @@
 """Labelling a file's rows with a trained model."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import compress, islice
 from pathlib import Path
 
+from askwise.models.base import Prediction
 from askwise.models.distilled import DistilledModel
 from askwise.models.features.words import folded
 from askwise.service.core.batch import Batch
-from askwise.service.core.instance import Instance, Json, check_width
+from askwise.service.core.instance import Instance, Json, check_width, is_same
+from askwise.service.core.prediction.final import final_labels
+from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, Rejected
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX
 from askwise.service.files.table import Table, fault
 from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
-from askwise.service.operations.kept_answers import KeptAnswers
-from askwise.service.serialization.write import prediction_rows
+from askwise.service.serialization.write import named_rows, predicted_with_unsure
 from askwise.service.storage.output import Kind, Output
 
 _ROWS_AT_ONCE = 2048
@@ -33,24 +36,63 @@ def _is_predictions(path: Path) -> bool:
 PREDICTIONS = Kind("an earlier output of `askwise predict`", _is_predictions)
 
 
+class KeptAnswers:
+    """Finds the answers for one file's rows, and counts what it found."""
+
+    def __init__(self, ledger: Ledger, trained: Trained, top: int) -> None:
+        self._examples, self._trained, self._top = ledger.examples.by_id, trained, top
+        self.answered = 0  # rows with an answer
+        self.contradicted = 0  # those of them for which the model says otherwise
+        self.same_id_only = 0  # rows with an answered instance's id, but not its content
+
+    def rows(
+        self, instances: list[Instance], written: Mapping[int, Judgement], keep: bool = True
+    ) -> list[Json]:
+        """Predictions. With `keep` they have the final labels, and `provenance`."""
+        batch, trained = Batch.of(instances), self._trained
+        prediction, unsure = predicted_with_unsure(batch, trained)
+        examples = {at: found for at, each in enumerate(instances) if (found := self._of(each))}
+        final = final_labels(prediction, trained.labels, trained.decider.rules, examples, written)
+        self.answered += len(examples)
+        self.contradicted += int((final.labels != prediction.decisions).any(axis=1).sum())
+        names = trained.labels.names
+        if not keep:
+            return named_rows(batch, names, prediction, unsure, self._top)
+        unsure = None if unsure is None else unsure & ~final.judged
+        prediction = Prediction(prediction.probabilities, final.labels)
+        rows = named_rows(batch, names, prediction, unsure, self._top)
+        for row, source, judged in zip(rows, final.sources.tolist(), final.judged, strict=True):
+            answered = [] if source == "model" else list(compress(names, judged))
+            row["provenance"] = {"source": source, "answered": answered}
+        return rows
+
+    def _of(self, instance: Instance) -> Example | None:
+        example = self._examples.get(instance.id)
+        if example is None or not example.consensus.judged & self._trained.labels.every:
+            return None
+        # Many files number their rows 1, 2, 3, so an id alone does not tell whose row it is.
+        if not is_same(example.instance, instance):
+            self.same_id_only += 1
+            return None
+        return example
+
+
 def predict_file(
     table: Table, ledger: Ledger, trained: Trained, out: Output | None, top: int, keep_answers: bool
 ) -> tuple[int, KeptAnswers]:
     """Returns how many rows were labelled, and how they compare with the answers."""
-    names, answers, count = trained.labels.names, KeptAnswers(ledger), 0
     if keep_answers and isinstance(trained.model, DistilledModel):
         raise InputError("--keep-answers needs the answers, and a model without data has none")
     as_lines = out is None or output_format(out.path) == "jsonl"
+    answers = KeptAnswers(ledger, trained, top if as_lines else len(trained.labels.names))
+    count = 0
 
     def rows() -> Iterator[Json]:
         nonlocal count
-        shown = top if as_lines else len(names)
         for instances in _batches(table, ledger, trained):
             count += len(instances)
-            predictions = prediction_rows(Batch.of(instances), trained, shown)
-            for instance, predicted in zip(instances, predictions, strict=True):
-                merged = answers.merged(instance, predicted)  # it counts, whether kept or not
-                row = merged if keep_answers else predicted
+            rows = answers.rows(instances, {}, keep_answers)
+            for instance, row in zip(instances, rows, strict=True):
                 yield (
                     row
                     if as_lines

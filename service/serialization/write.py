@@ -88,7 +88,7 @@ class Outbox:
         self, batch: Batch, trained: Trained, top: int, on_fault: Callable[[str], None] = _warn
     ) -> list[Outgoing]:
         if self._arrow and len(batch):
-            prediction, unsure = _predicted(batch, trained, on_fault)
+            prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
             return self._as_arrow(
                 batch, trained.labels.names, prediction, unsure, top, trained.version
             )
@@ -177,8 +177,13 @@ def prediction_rows(
     batch: Batch, trained: Trained, top: int, on_fault: Callable[[str], None] = _warn
 ) -> list[Json]:
     """As the predictions topic has them. A row that the model refuses gets an empty one."""
-    names = trained.labels.names
-    prediction, unsure = _predicted(batch, trained, on_fault)
+    prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
+    return named_rows(batch, trained.labels.names, prediction, unsure, top)
+
+
+def named_rows(
+    batch: Batch, names: Sequence[str], prediction: Prediction, unsure: Bools | None, top: int
+) -> list[Json]:
     named = name_labels(prediction, names, top)
     rows: list[Json] = [
         {"id": id_, "labels": labels, "probabilities": probabilities}
@@ -195,8 +200,8 @@ def prediction_rows(
     return rows
 
 
-def _predicted(
-    batch: Batch, trained: Trained, on_fault: Callable[[str], None]
+def predicted_with_unsure(
+    batch: Batch, trained: Trained, on_fault: Callable[[str], None] = _warn
 ) -> tuple[Prediction, Bools | None]:
     """With the labels that are unsure, if the stream tells those."""
     count = len(trained.labels.names)

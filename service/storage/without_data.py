@@ -56,7 +56,7 @@ class WithoutData:
             model = distil(trained.model, trained.lessons)
         except ValueError as error:
             raise InputError(f"{refusal}: {error}") from None
-        cuts = trained.decider.cuts if ledger.config.decide else None
+        cuts = trained.decider.thresholds if ledger.config.decide else None
         return WithoutData(ledger.config, ledger.width, trained.version, model, columns, cuts)
 
     def restore(self, recipe: Recipe) -> tuple[Ledger, Trained]:
@@ -67,7 +67,7 @@ class WithoutData:
         model = replace(self.model, meaning=lessons.meaning)
         labels, decider = ledger.labels.current, Decider.of(self.config, model, lessons)
         if self.cuts is not None:
-            decider = replace(decider, cuts=self.cuts)
+            decider = replace(decider, thresholds=self.cuts)
         return ledger, Trained(recipe, labels, self.version, lessons, model, None, False, decider)
 
     def likeness(self, trained: Trained, features: Features) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 
 from askwise.models.kernel.fit import Fit
 from askwise.service import ActiveLearner, Predictor
-from askwise.service.core.prediction.cuts import cut_for
+from askwise.service.core.prediction.thresholds import threshold_for
 from askwise.service.core.state.entries import decode_entry, encode_entry
 from askwise.service.core.state.targets import Target
 from askwise.service.errors import InputError
@@ -44,14 +44,14 @@ def test_targets_hold_on_new_rows_and_the_cost_is_foreseen():
 @pytest.mark.parametrize("measure", ["precision", "recall"])
 def test_a_label_that_is_told_apart_is_cut_in_the_gap(measure):
     probabilities = np.r_[np.linspace(0.01, 0.1, 50), np.linspace(0.9, 0.99, 50)]
-    cut = cut_for(Target(measure, 0.8), probabilities, probabilities.round(), 0.3)
+    cut = threshold_for(Target(measure, 0.8), probabilities, probabilities.round(), 0.3)
     assert (cut.above, cut.precision, cut.recall) == (pytest.approx(0.5, abs=0.02), 1, 1)
 
 
 def test_a_few_positives_prove_nothing():
     probabilities, truth = np.array([0.9, 0.8, 0.2, 0.1, 0.95]), np.array([1, 1, 1, 0, np.nan])
-    assert cut_for(Target("precision", 0.9), probabilities, truth, 0.5)[:3] == (1, False, 3)
-    cut = cut_for(Target("recall", 0.9), probabilities, truth, 0.5)
+    assert threshold_for(Target("precision", 0.9), probabilities, truth, 0.5)[:3] == (1, False, 3)
+    cut = threshold_for(Target("recall", 0.9), probabilities, truth, 0.5)
     assert not cut.met and 0.1 < cut.above < 0.2
 
 

@@ -7,12 +7,11 @@ from numpy.typing import NDArray
 
 from askwise.models.base import Model, Prediction
 from askwise.models.distilled import DistilledModel
-from askwise.models.features import Bools, Floats
+from askwise.models.features import Bools, Floats, Ints
 from askwise.models.lessons import Lessons
 from askwise.models.posterior import PosteriorModel
-from askwise.service.core.prediction.cuts import cut_for
-from askwise.service.core.prediction.evidence import Evidence
 from askwise.service.core.prediction.rules import RuleKeeper, keeper_of
+from askwise.service.core.prediction.thresholds import Evidence, threshold_for
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.targets import Target, target_of
 from askwise.service.errors import InputError
@@ -23,7 +22,7 @@ class Decider:
     """A function of the settings and the model, so a new setting needs no training."""
 
     targets: tuple[Target | None, ...]
-    cuts: Floats  # for each label, the probability above which it is predicted
+    thresholds: Floats  # for each label, the probability above which it is predicted
     unmet: Bools  # the labels whose precision or recall the answers cannot show yet
     targeted: Bools  # the labels that `decide` speaks of; the others keep the model's decision
     unsure_odds: float | None
@@ -39,22 +38,22 @@ class Decider:
         if any(target and target.needs_evidence for target in targets):
             evidence = Evidence.of(model, lessons, earlier.evidence if earlier else None)
         if earlier and evidence and evidence is earlier.evidence and targets == earlier.targets:
-            cuts, unmet = earlier.cuts, earlier.unmet
+            thresholds, unmet = earlier.thresholds, earlier.unmet
         else:
-            cuts, unmet = _cuts(targets, own_cuts(model, len(targets)), evidence)
+            thresholds, unmet = _thresholds(targets, own_thresholds(model, len(targets)), evidence)
         targeted = np.array([target is not None for target in targets], dtype=bool)
         rules = keeper_of(config.rules, config.labels)
-        return Decider(targets, cuts, unmet, targeted, config.unsure, evidence, rules)
+        return Decider(targets, thresholds, unmet, targeted, config.unsure, evidence, rules)
 
     def decide(self, prediction: Prediction) -> Prediction:
         probabilities, own = prediction.probabilities, prediction.decisions
         decisions, unsure = own, None
         if self.targeted.any():
-            decisions = np.where(self.targeted, probabilities > self.cuts, own)
+            decisions = np.where(self.targeted, probabilities > self.thresholds, own)
         if self.rules:
-            decisions = self.rules.obey(probabilities, decisions, self.cuts, self.targeted)
+            decisions = self.rules.obey(probabilities, decisions, self.thresholds, self.targeted)
         if self.unsure_odds:
-            low, high = (_odds_times(self.cuts, self.unsure_odds**power) for power in (-1, 1))
+            low, high = (_odds_times(self.thresholds, self.unsure_odds**power) for power in (-1, 1))
             unsure = (decisions != own) | ((probabilities > low) & (probabilities < high))
         return Prediction(probabilities, decisions, unsure)
 
@@ -63,7 +62,7 @@ class Decider:
         probabilities = prediction.probabilities
         decisions = np.zeros(probabilities.shape, bool)
         if self.rules:
-            decisions = self.rules.obey(probabilities, decisions, self.cuts, self.targeted)
+            decisions = self.rules.obey(probabilities, decisions, self.thresholds, self.targeted)
         return Prediction(probabilities, decisions)
 
 
@@ -75,19 +74,34 @@ def unsure_table(decider: Decider, prediction: Prediction) -> NDArray[np.int64]:
     return np.full(prediction.decisions.shape, unsure, dtype=np.int64)
 
 
-def _cuts(
+def ranked_where(chosen: Bools, probabilities: Floats) -> tuple[Ints, Ints]:
+    """The chosen labels of each row in turn, most probable first, and the bounds between rows."""
+    rows, columns = np.nonzero(chosen)
+    order = np.lexsort((-probabilities[rows, columns], rows))
+    return columns[order], np.searchsorted(rows, np.arange(len(chosen) + 1))
+
+
+def most_probable(probabilities: Floats, top: int) -> tuple[Ints, Floats]:
+    """Each row's `top` labels, and their rounded probabilities."""
+    best = np.argpartition(-probabilities, min(top, probabilities.shape[1] - 1), axis=1)[:, :top]
+    order = np.argsort(-np.take_along_axis(probabilities, best, axis=1), axis=1, kind="stable")
+    best = np.take_along_axis(best, order, axis=1)
+    return best, np.take_along_axis(probabilities, best, axis=1).astype(float).round(5)
+
+
+def _thresholds(
     targets: tuple[Target | None, ...], own: Floats, evidence: Evidence | None
 ) -> tuple[Floats, Bools]:
-    cuts, unmet, nothing = own.copy(), np.zeros(len(own), bool), np.zeros((0, len(own)))
+    thresholds, unmet, nothing = own.copy(), np.zeros(len(own), bool), np.zeros((0, len(own)))
     tables = (evidence.probabilities, evidence.truth) if evidence else (nothing, nothing)
     for label, target in enumerate(targets):
         if target:
-            cut = cut_for(target, tables[0][:, label], tables[1][:, label], own[label])
-            cuts[label], unmet[label] = cut.above, not cut.met
-    return cuts, unmet
+            threshold = threshold_for(target, tables[0][:, label], tables[1][:, label], own[label])
+            thresholds[label], unmet[label] = threshold.above, not threshold.met
+    return thresholds, unmet
 
 
-def own_cuts(model: Model, labels: int) -> Floats:
+def own_thresholds(model: Model, labels: int) -> Floats:
     """A half stands in where a model does not tell."""
     if isinstance(model, DistilledModel):
         return model.calibration.thresholds.astype(float)

@@ -1,15 +1,16 @@
 """Decisions that obey the rules between labels.
 
 A row that obeys them is left as it is. In the others, each label has a margin: how far its
-probability is above its cut. The decided labels are taken best first, each with its parents if its
-margin outweighs theirs below their cuts, and unless an earlier one rules it out. An empty group of
-exactly one then gets its best member. Where groups overlap, that can come to a dead end, and only
-such rows are searched one by one.
+probability is above its threshold. The decided labels are taken best first, each with its parents
+if its margin outweighs theirs below their thresholds, and unless an earlier one rules it out. An
+empty group of exactly one then gets its best member. Where groups overlap, that can come to a dead
+end, and only such rows are searched one by one.
 """
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,7 +22,7 @@ from askwise.service.core.state.rules import Rules
 
 _LEAST_MARGIN = 1e-6
 _FIRM = 1e7  # a label with a target gives way only to another
-_NEVER = 1e11  # the cost of a label whose cut no probability can pass
+_NEVER = 1e11  # the cost of a label whose threshold no probability can pass
 _STEPS_A_ROW = 20_000
 
 
@@ -43,9 +44,12 @@ class RuleKeeper:
         self._over_parents = csr_array(self._brings, dtype=float)  # sums a label's with theirs
 
     def obey(
-        self, probabilities: Floats, decisions: Bools, cuts: Floats, firm: Bools | None = None
+        self, probabilities: Floats, decisions: Bools, thresholds: Floats, firm: Bools | None = None
     ) -> Bools:
-        """`firm` marks the labels with a target. A row with no probability at all stays blank."""
+        """`firm` marks the labels with a target. It and `thresholds` may differ by row.
+
+        A row with no probability at all stays blank.
+        """
         columns = self._columns
         rows = np.flatnonzero(self._breaks(decisions[:, columns]))
         if not len(rows):
@@ -53,23 +57,28 @@ class RuleKeeper:
         obeying, known = decisions.copy(), np.isfinite(probabilities[rows]).any(axis=1)
         obeying[rows[~known]] = False
         cells = np.ix_(rows[known], columns)
-        weights = 1.0 if firm is None else np.where(firm[columns], _FIRM, 1.0)
-        margins = _margins(probabilities[cells], decisions[cells], cuts[columns], weights)
+        weights = 1.0 if firm is None else np.where(firm, _FIRM, 1.0)
+        tables = np.broadcast_arrays(probabilities, decisions, thresholds, weights)
+        margins = _margins(*(table[cells] for table in tables))
         obeying[cells] = self._best(margins)
         return obeying
+
+    def fit(self, probabilities: Floats, decisions: Bools, given: Floats) -> Bools:
+        """Makes the other labels fit the `given` ones, which are 1 or 0. The others are NaN."""
+        firm = ~np.isnan(given)
+        decisions = np.where(firm, given == 1, decisions)
+        thresholds = np.where(firm, np.where(decisions, 0.0, np.inf), 0.5)
+        return self.obey(np.where(firm, given, probabilities), decisions, thresholds, firm)
 
     def around(
         self, predicted: Sequence[str], shown: Mapping[str, float], judged: Mapping[str, bool]
     ) -> list[str]:
-        """One row's labels, with those that were not judged made to fit those that were."""
+        """`fit` for one row, by the labels' names."""
         names = self._labels
-        decisions = np.array([[judged.get(name, name in predicted) for name in names]])
-        probabilities = np.array([[judged.get(name, shown.get(name, 0.0)) for name in names]])
-        cuts = np.array([0.0 if judged.get(name, True) else np.inf for name in names])
-        firm = np.array([name in judged for name in names])
-        cuts[~firm] = 0.5
-        obeying = self.obey(probabilities.astype(float), decisions, cuts, firm)[0]
-        return [name for name, applies in zip(names, obeying, strict=True) if applies]
+        decisions = np.array([[name in predicted for name in names]])
+        probabilities = np.array([[shown.get(name, 0.0) for name in names]], dtype=float)
+        given = np.array([[judged.get(name, np.nan) for name in names]], dtype=float)
+        return list(compress(names, self.fit(probabilities, decisions, given)[0]))
 
     def _breaks(self, decided: Bools) -> Bools:
         orphans = (decided[:, self._children] & ~decided[:, self._parents]).any(axis=1)
@@ -128,11 +137,11 @@ class RuleKeeper:
 
 
 def _margins(
-    probabilities: Floats, decisions: Bools, cuts: Floats, weights: Floats | float
+    probabilities: Floats, decisions: Bools, thresholds: Floats, weights: Floats
 ) -> Floats:
-    """Above zero exactly where a label is decided, since a model may decide by more than cuts."""
+    """Above zero exactly where a label is decided, since a model may not go by thresholds."""
     known = np.clip(np.nan_to_num(probabilities.astype(float)), 0, 1)
-    margins = known - np.clip(cuts, 0, 1)
+    margins = known - np.clip(thresholds, 0, 1)
     above, below = np.maximum(margins, _LEAST_MARGIN), np.minimum(margins, -_LEAST_MARGIN)
     weighed = np.where(decisions, above, below) * weights
-    return np.asarray(np.where((cuts >= 1) & ~decisions, known - _NEVER, weighed))
+    return np.asarray(np.where((thresholds >= 1) & ~decisions, known - _NEVER, weighed))

@@ -15,9 +15,8 @@ import numpy as np
 from askwise.models.base import Prediction
 from askwise.models.features import Features, Floats
 from askwise.models.kernel import KernelModel
-from askwise.service.core.prediction.cuts import cut_for
-from askwise.service.core.prediction.decider import own_cuts
-from askwise.service.core.prediction.evidence import Evidence
+from askwise.service.core.prediction.decider import own_thresholds
+from askwise.service.core.prediction.thresholds import Evidence, threshold_for
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Estimated
 from askwise.service.core.state.ledger import Ledger
@@ -146,13 +145,13 @@ def targets(config: StreamConfig, trained: Trained) -> dict[str, dict[str, Any]]
     if not decider.targeted.any():
         return found
     evidence = Evidence.of(trained.model, trained.lessons, decider.evidence)
-    own = own_cuts(trained.model, len(config.labels))
+    own = own_thresholds(trained.model, len(config.labels))
 
     def measures(label: int, above: float) -> dict[str, Any]:
         if evidence is None:
             return {"precision": None, "recall": None}
         columns = evidence.probabilities[:, label], evidence.truth[:, label]
-        cut = cut_for(Target("threshold", above), *columns, above)
+        cut = threshold_for(Target("threshold", above), *columns, above)
         return {"precision": cut.precision, "recall": cut.recall}
 
     for label in np.flatnonzero(decider.targeted).tolist():
@@ -160,9 +159,9 @@ def targets(config: StreamConfig, trained: Trained) -> dict[str, dict[str, Any]]
         found[name] = {
             "target": str(target_of(config.decide, name)),
             "met": not decider.unmet[label],
-            "threshold": float(decider.cuts[label]),
+            "threshold": float(decider.thresholds[label]),
             "positives": None if evidence is None else int(np.nansum(evidence.truth[:, label])),
-            **measures(label, decider.cuts[label]),
+            **measures(label, decider.thresholds[label]),
             "without_target": {"threshold": float(own[label]), **measures(label, own[label])},
         }
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from askwise.models.features import Floats
-from askwise.service.core.prediction.wilson import wilson_bounds
+from askwise.service.core.prediction.thresholds import wilson_bounds
 from askwise.service.core.state.config import FEWEST_AUDITS
 from askwise.service.core.state.entries import Asked
 from askwise.service.core.state.ledger import Ledger

@@ -9,7 +9,7 @@ import pyarrow as pa
 from askwise.models import Prediction
 from askwise.models.features import Bools, Floats
 from askwise.service.core.batch import Batch
-from askwise.service.core.prediction.ranking import most_probable, ranked_where
+from askwise.service.core.prediction.decider import most_probable, ranked_where
 from askwise.service.serialization.arrow.opening import record_batches, refusing_damage
 from askwise.service.serialization.arrow.writing import json_texts, stream_of
 from askwise.service.serialization.json import MAX_INSTANCES_A_RECORD

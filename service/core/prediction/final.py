@@ -1,0 +1,60 @@
+"""An instance's final labels, and where they came from. Whatever delivers labels asks here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from askwise.models.base import Prediction
+from askwise.models.features import Bools, Floats
+from askwise.service.core.prediction.rules import RuleKeeper
+from askwise.service.core.state.examples import Example
+from askwise.service.core.state.labels import LabelSet
+from askwise.service.core.state.votes import NOTHING, Judgement, as_targets
+
+
+class Final(NamedTuple):
+    labels: Bools  # rows x labels
+    judged: Bools  # those that an answer or the file gave; the others are the model's
+    sources: NDArray[np.str_]  # for each row: answer, file, mixed or model
+
+
+def final_labels(
+    prediction: Prediction,
+    labels: LabelSet,
+    rules: RuleKeeper | None,
+    examples: Mapping[int, Example],
+    written: Mapping[int, Judgement],
+) -> Final:
+    """`examples` are the answers and `written` the file's own labels, for the rows with any.
+
+    Label by label, the file's stands unless a correction has overruled the row. Then comes the
+    answers' consensus, and then the model's decision, made to fit the others under the rules.
+    """
+    corrected = {row for row, each in examples.items() if _is_corrected(each)}
+    standing = {row: each for row, each in written.items() if row not in corrected}
+    rows = sorted(examples.keys() | standing.keys())
+    own = _table(standing, rows, labels)
+    consensus = _table({row: each.consensus for row, each in examples.items()}, rows, labels)
+    given = np.where(np.isnan(own), consensus, own)
+
+    final, judged = prediction.decisions.copy(), np.zeros(prediction.decisions.shape, bool)
+    judged[rows] = known = ~np.isnan(given)
+    in_part = known.any(axis=1) & ~known.all(axis=1)
+    if rules and len(mixed := np.array(rows, dtype=int)[in_part]):
+        final[mixed] = rules.fit(prediction.probabilities[mixed], final[mixed], given[in_part])
+    final[rows] = np.where(known, given == 1, final[rows])
+
+    sources = np.full(len(final), "model", dtype="U6")
+    kinds = [~np.isnan(own).any(axis=1), known.all(axis=1), in_part]
+    sources[rows] = np.select(kinds, ["file", "answer", "mixed"], "model")
+    return Final(final, judged, sources)
+
+
+def _is_corrected(example: Example) -> bool:
+    return any(vote.overrules for vote in example.votes.values())
+
+
+def _table(judgements: Mapping[int, Judgement], rows: list[int], labels: LabelSet) -> Floats:
+    return as_targets([judgements.get(row, NOTHING) for row in rows], labels.numbers)
