@@ -14,7 +14,7 @@ from askwise.service.core.state.ledger import AcceptedQuery, Ledger
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
 from askwise.service.serialization.read_queries import Key, key_of, read_query
 from askwise.service.timer import Timer
-from askwise.service.transports import pinned
+from askwise.service.transports import reading
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
 from askwise.service.transports.reading import is_another_topic, scan
 
@@ -221,7 +221,7 @@ class LostQueries:
 
     def __init__(self, transport: Transport, topic: str, clock: Callable[[], float]) -> None:
         self._transport, self._topic = transport, topic
-        self.looks = Timer(pinned.LOOK_SECONDS, clock)
+        self.looks = Timer(reading.LOOK_SECONDS, clock)
 
     def restore(
         self,
