@@ -15,26 +15,23 @@ if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
 
 
+@options.on_stream
 def backup(
     file: Annotated[Path, Argument(help="Where to write it. It replaces this stream's older one.")],
     backlog: Annotated[
         bool, Option(help="Include the instances that were passed over, and may yet be asked for.")
     ] = True,
     force: options.Force = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Write the whole stream to one file. Workers and oracles can keep running."""
     from askwise.service.operations.backup import back_up
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker)
-    with connect(settings, create=False) as transport, progress_bar("Backing up") as bar:
-        done = back_up(transport, settings, file, backlog, bar, force)
+    with open_stream() as stream, progress_bar("Backing up") as bar:
+        done = back_up(stream.transport, stream.settings, file, backlog, bar, force)
     print(
-        f"Backed up stream {settings.name!r} to {file}: {_contents(done.ledger)}, and "
+        f"Backed up stream {stream.settings.name!r} to {file}: {_contents(done.ledger)}, and "
         f"{counted(done.instance_records, 'record')} of instances."
     )
     if done.waiting.answers:
@@ -44,30 +41,27 @@ def backup(
     if done.oversized:
         print(f"Left out {counted(done.oversized, 'record')} too large to be read.")
     if done.ids_unknown:
-        print(ids_unknown_warning(Topics.of(settings).instances))
+        print(ids_unknown_warning(stream.topics.instances))
 
 
+@options.on_stream
 def restore(
     file: Annotated[Path, Argument(help="A file from `askwise backup`.")],
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Make a stream from a backup, on any broker. The stream must be empty or new."""
     from askwise.service.operations.backup import folder_for, restore_stream
     from askwise.service.serialization.write import rfc3339
-    from askwise.service.settings import load_settings
     from askwise.service.storage.backup_file import Backup
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker)
-    with progress_bar("Restoring"):
+    with open_stream() as stream, progress_bar("Restoring"):
+        settings = stream.settings
         saved = Backup(file)
         if folder := folder_for(settings, saved):
             with suppress(OSError):  # then the log cannot be opened, which says why
                 folder.mkdir(exist_ok=True)
-        with connect(settings) as transport:
-            too_large = restore_stream(transport, settings, saved)
+        too_large = restore_stream(stream.connect(create=True), settings, saved)
     print(
         f"Restored the backup of {saved.manifest.stream!r} from {rfc3339(saved.manifest.time)}: "
         f"{_contents(saved.ledger)}."
@@ -75,7 +69,7 @@ def restore(
     if too_large:
         print(f"Left out {counted(too_large, 'record')} over the size limit of the new topics.")
     print("If you erased instances after that time, they are back: erase them again.")
-    flags = ["--config", str(config)] if config else []
+    flags = ["--config", str(open_stream.config)] if open_stream.config else []
     if folder:
         print(f"Carry on with `askwise label FILE {shlex.join([*flags, '--state', str(folder)])}`.")
         return

@@ -3,7 +3,6 @@
 import json
 from collections import Counter, deque
 from collections.abc import Iterable
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
@@ -16,12 +15,13 @@ from askwise.service.errors import REASONS, InputError, printable
 if TYPE_CHECKING:
     from askwise.service.operations.dead_letters import Letter
     from askwise.service.operations.review import Doubt
-    from askwise.service.settings import Settings
+    from askwise.service.stream import Stream
 
 
 _TEXT_SHOWN = 90
 
 
+@options.on_stream
 def review(
     top: Annotated[int, Option(min=1, help="How many answers.")] = 20,
     send: Annotated[
@@ -31,42 +31,34 @@ def review(
         bool, Option("--to-others", help="With --send: not to those who have answered them.")
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """List the answers that the model doubts most, and optionally have them checked."""
     from askwise.service.operations.review import most_doubted
     from askwise.service.pipeline.by_name import allowed_modules, build_recipe
-    from askwise.service.settings import load_settings
 
     if to_others and not send:
         raise InputError("--to-others says who is asked again, so it needs --send")
-    settings = load_settings(config, name=name, broker=broker)
-    ledger = read_all_answers(settings)
-    with progress_bar("Reviewing"):
-        doubts = most_doubted(ledger, build_recipe(ledger.config, allowed_modules(settings)), top)
-    for doubt in doubts:
-        fields = doubt._asdict() | {"instance": doubt.instance.to_json()}
-        print(json.dumps({"id": doubt.instance.id, **fields}) if as_json else _described(doubt))
-    if send:
-        echo(_ask_again(doubts, settings, to_others), err=True)
+    with open_stream() as stream:
+        ledger = read_all_answers(stream)
+        with progress_bar("Reviewing"):
+            recipe = build_recipe(ledger.config, allowed_modules(stream.settings))
+            doubts = most_doubted(ledger, recipe, top)
+        for doubt in doubts:
+            fields = {"id": doubt.instance.id, **doubt._asdict()}
+            fields["instance"] = doubt.instance.to_json()
+            print(json.dumps(fields) if as_json else _described(doubt))
+        if send:
+            echo(_ask_again(doubts, stream, to_others), err=True)
 
 
-def _ask_again(doubts: list["Doubt"], settings: "Settings", to_others: bool) -> str:
+def _ask_again(doubts: list["Doubt"], stream: "Stream", to_others: bool) -> str:
     from askwise.service.core.state.entries import Doubted
     from askwise.service.core.state.ledger import Outcome
-    from askwise.service.settings import Topics
-    from askwise.service.storage.journal import Journal
-    from askwise.service.transports import connect
 
-    with (
-        connect(settings, create=False) as transport,
-        closing(Journal(transport, Topics.of(settings).journal)) as journal,
-    ):
-        outcomes = journal.propose(
-            [Doubted(doubt.instance.id, for_others=to_others) for doubt in doubts]
-        )
+    entries = [Doubted(doubt.instance.id, for_others=to_others) for doubt in doubts]
+    outcomes = stream.journal.propose(entries)
     said = f"{outcomes.count(Outcome.ACCEPTED)} will be asked for again as the budget allows"
     said += ", from other annotators" * to_others
     if already := outcomes.count(Outcome.SUPERSEDED):
@@ -85,6 +77,7 @@ def _described(doubt: "Doubt") -> str:
     return f"{line}\n       {text[:_TEXT_SHOWN]!r}" if (text := doubt.instance.text) else line
 
 
+@options.on_stream
 def dead_letters(
     number: Annotated[list[str] | None, Option(help="Only the letter with this number.")] = None,
     id_: Annotated[list[str] | None, Option("--id", help="Only those with this id.")] = None,
@@ -92,26 +85,21 @@ def dead_letters(
     resend: Annotated[bool, Option("--resend", help="Send the chosen ones again.")] = False,
     every: Annotated[bool, Option("--all", help="List or send all of them.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print them whole, one a line.")] = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """List the instances and answers that could not be used, or send them again.
 
     Sending again helps once the cause is gone, as when a missing label has been added.
     """
     from askwise.service.operations import dead_letters as store
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.journal import read_ledger
-    from askwise.service.transports import connect
 
     if unknown := set(reason or ()) - set(REASONS):
         raise InputError(f"--reason {min(unknown)!r} is none of {', '.join(REASONS)}")
     if resend and not (number or id_ or reason or every):
         raise InputError("--resend needs to know which: give --number, --id, --reason or --all")
-    settings = load_settings(config, name=name, broker=broker)
-    with connect(settings, create=False) as transport:
-        ledger = read_ledger(transport, Topics.of(settings))
+    with open_stream() as stream:
+        transport, settings, ledger = stream.transport, stream.settings, stream.recorded()
         letters = (
             letter
             for letter in store.standing_letters(transport, settings, ledger)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from askwise.service.settings import Settings
 
 
+@options.on_stream
 def explain(
     text: Annotated[
         str | None, Argument(metavar="[TEXT]", help="A text to explain.", show_default=False)
@@ -39,9 +40,8 @@ def explain(
         Option(metavar="FILE", help="An exported model.", show_default="the stream's current one"),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Show the words or features behind a prediction, and the answers that are most alike."""
     if sum(each is not None for each in (text, row, id_)) != 1:
@@ -50,11 +50,10 @@ def explain(
     from askwise.service.core import explanation
     from askwise.service.learner.read_x import RowReader
     from askwise.service.operations.predict import check_alike
-    from askwise.service.settings import load_settings
 
-    settings = load_settings(config, name=name, broker=broker)
-    given = {"text": text} if row is None else _parsed(row, settings)
-    ledger, trained, columns = load_model(model, settings)
+    with open_stream() as stream:
+        given = {"text": text} if row is None else _parsed(row, stream.settings)
+        ledger, trained, columns = load_model(model, stream)
     question = explanation.Question.of(trained, label, top, examples)
     if id_ is not None:
         instance = explanation.known_instance(ledger, id_)

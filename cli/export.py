@@ -12,9 +12,10 @@ from askwise.cli.loading import read_all_answers
 from askwise.service.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from askwise.service.settings import Settings
+    from askwise.service.stream import Stream
 
 
+@options.on_stream
 def export(
     file: Annotated[
         Path | None,
@@ -44,9 +45,8 @@ def export(
         str | None, Option(help="With --pending: who will answer, so only what they may.")
     ] = None,
     force: options.Force = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Write the labelled set with its provenance, the model, or the open queries."""
     from askwise.service.files.writing import output_format
@@ -57,7 +57,6 @@ def export(
         export_examples,
         export_without_data,
     )
-    from askwise.service.settings import load_settings
     from askwise.service.storage.archive import SAVED_LEARNER, Archive, write_archive
     from askwise.service.storage.output import Output
     from askwise.service.storage.without_data import WITHOUT_DATA
@@ -68,9 +67,9 @@ def export(
         raise InputError("--annotator names who will answer, so it needs --pending")
     if pending and (model or include_ties):
         raise InputError("--pending goes with neither --model nor --include-ties")
-    settings = load_settings(config, name=name, broker=broker)
     if pending:
-        _export_pending(file, settings, annotator or None, force)
+        with open_stream() as stream:
+            _export_pending(file, stream, annotator or None, force)
         return
     try:
         output_format(file)
@@ -80,17 +79,21 @@ def export(
         raise InputError("the labelled set and the model each need a file of their own")
     answers = Output(file, LABELLED_SET, force) if file else None
     saved = Output(model, WITHOUT_DATA if without_data else SAVED_LEARNER, force) if model else None
-    ledger = read_all_answers(settings)
-    if saved is not None:
-        with progress_bar("Training the model"):
-            _, trained = stream_model(ledger, settings)
-            if without_data:
-                notes = [*_likeness_notes(export_without_data(ledger, trained, saved, settings))]
-            else:
-                notes = []
-                write_archive(saved, Archive.of(ledger, trained))
-        for note in [f"Wrote model version {trained.version:,} to {model}.", *notes]:
-            echo(note, err=True)
+    with open_stream() as stream:
+        ledger = read_all_answers(stream)
+        if saved is not None:
+            with progress_bar("Training the model"):
+                _, trained = stream_model(ledger, stream.settings)
+                if without_data:
+                    likeness = export_without_data(
+                        ledger, trained, saved, stream.transport, stream.settings
+                    )
+                    notes = [*_likeness_notes(likeness)]
+                else:
+                    notes = []
+                    write_archive(saved, Archive.of(ledger, trained))
+            for note in [f"Wrote model version {trained.version:,} to {model}.", *notes]:
+                echo(note, err=True)
     if file is not None or model is None:
         count = export_examples(ledger, answers, include_ties)
         echo(f"Wrote {count:,} labelled instances to {file or 'standard output'}.", err=True)
@@ -99,14 +102,14 @@ def export(
 
 
 def _export_pending(
-    file: Path | None, settings: "Settings", annotator: str | None, force: bool
+    file: Path | None, stream: "Stream", annotator: str | None, force: bool
 ) -> None:
     from askwise.service.operations.pending_export import SUFFIXES, export_pending
     from askwise.service.operations.pending_files import config_path
 
     if file is None or file.suffix.lower() not in SUFFIXES:
         raise InputError("--pending needs a FILE that ends in .csv, .xlsx or .json (Label Studio)")
-    count = export_pending(read_all_answers(settings), file, settings.name, annotator, force)
+    count = export_pending(read_all_answers(stream), file, stream.settings.name, annotator, force)
     if not count:
         whom = f" for {annotator}" if annotator else ""
         echo(f"No query is open{whom}; no file was written.", err=True)

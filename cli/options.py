@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from askwise.service.stream import Stream
 
 _CONNECTION = "Connection"
 Command = Callable[..., None]
@@ -67,3 +70,23 @@ def with_flags(
     run.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def on_stream(command: Command) -> Command:
+    """Gives a command --name, --broker and --config, and hands them to it as `open_stream`."""
+    flags = {"name": Name, "broker": Broker}
+    return with_flags(command, flags, "open_stream", OpenStream)
+
+
+class OpenStream:
+    """The flags that say where the stream is."""
+
+    def __init__(self, config: Path | None, **flags: str) -> None:
+        self.config, self.flags = config, flags
+
+    def __call__(self, **more: object) -> "Stream":
+        """`more` are the command's own flags, named as their settings."""
+        from askwise.service.settings import load_settings
+        from askwise.service.stream import Stream
+
+        return Stream(load_settings(self.config, **self.flags, **more))

@@ -20,6 +20,7 @@ _EXIT_GRACE_SECONDS = 2.0
 
 
 @file_options.reads_files
+@options.on_stream
 def replay(
     file: file_options.File,
     delay: Annotated[
@@ -31,20 +32,16 @@ def replay(
     idle_exit: Annotated[
         str, Option(metavar="DURATION", help="Stop after this long with nothing to answer.")
     ] = "never",
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
     *,
     reading: "ReadOptions",
+    open_stream: options.OpenStream,
 ) -> None:
     """Answer queries from the labels in a file."""
     from askwise.service.oracles import AnswerKey, ReplayOracle, run_oracle
     from askwise.service.process import stop_on_signals
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker)
-    topics = Topics.of(settings)
+    stream = open_stream()
+    settings, topics = stream.settings, stream.topics
     wait, patience = _duration("--delay", delay), _duration("--idle-exit", idle_exit)
     if wait is None:
         raise InputError("--delay: 'never' would answer nothing; give a duration such as 2s")
@@ -54,9 +51,15 @@ def replay(
     with progress_bar(f"Reading {file.name}") as update:
         answers = AnswerKey.read(file, reading, update)
     with (
-        connect(settings) as transport,
+        stream,
         ReplayOracle(
-            transport, topics, answers, delay=wait, noise=noise, seed=seed, annotator=annotator
+            stream.connect(create=True),
+            topics,
+            answers,
+            delay=wait,
+            noise=noise,
+            seed=seed,
+            annotator=annotator,
         ) as oracle,
     ):
         stop = stop_on_signals()
@@ -75,6 +78,7 @@ def _duration(flag: str, text: str) -> float | None:
     return value if isinstance(value, float) else None
 
 
+@options.on_stream
 def call(
     function: Annotated[
         str, Argument(metavar="MODULE:FUNCTION", help="Looked for in the current folder too.")
@@ -94,9 +98,8 @@ def call(
     skip_answered: Annotated[
         bool, Option("--skip-answered", help="Make no call for what others have answered.")
     ] = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Answer queries with a function: a language model, rules or a vendor's API.
 
@@ -107,9 +110,7 @@ def call(
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.call import CallOracle
     from askwise.service.process import start_logging, stop_on_signals
-    from askwise.service.settings import Topics, load_settings
     from askwise.service.settings.plugins import load_callable
-    from askwise.service.transports import connect
 
     flags = {
         "annotator": annotator,
@@ -123,11 +124,12 @@ def call(
         "skip_answered": skip_answered or None,
     }
     given = {key: value for key, value in flags.items() if value is not None}
-    settings = load_settings(config, name=name, broker=broker, call=given)
-    topics = Topics.of(settings)
+    stream = open_stream(call=given)
+    settings, topics = stream.settings, stream.topics
     start_logging(settings)
     answer = load_callable(function)
-    with ExitStack() as last, connect(settings) as transport, ExitStack() as stack:
+    with ExitStack() as last, stream, ExitStack() as stack:
+        transport = stream.connect(create=True)
         oracle = stack.enter_context(CallOracle(transport, topics, answer, settings.call))
         last.push(lambda error, *_: exit_soon(1 if error else 0) if oracle.may_have_hung else None)
         if settings.call.http != "off":
@@ -152,6 +154,7 @@ def exit_soon(code: int) -> None:
     timer.start()
 
 
+@options.on_stream
 def label_studio(
     url: Annotated[
         str | None,
@@ -170,22 +173,19 @@ def label_studio(
     poll: Annotated[
         str | None, flag("DURATION", "3s", "How often to look for annotations.")
     ] = None,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Send queries to Label Studio as tasks, and bring its annotations back as answers."""
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.label_studio.api import Api
     from askwise.service.oracles.label_studio.oracle import LabelStudioOracle
     from askwise.service.process import start_logging, stop_on_signals
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
 
     flags = {"url": url, "project": project, "poll": poll}
     given = {key: value for key, value in flags.items() if value is not None}
-    settings = load_settings(config, name=name, broker=broker, label_studio=given)
-    studio, topics = settings.label_studio, Topics.of(settings)
+    stream = open_stream(label_studio=given)
+    studio, topics = stream.settings.label_studio, stream.topics
     if studio.url is None:
         raise InputError("give Label Studio's address with --url")
     if studio.token is None:
@@ -193,10 +193,12 @@ def label_studio(
             "set ASKWISE_LABEL_STUDIO__TOKEN to a token from Label Studio's Account & Settings"
         )
     api = Api(studio.url, studio.token)
-    start_logging(settings)
+    start_logging(stream.settings)
     with (
-        connect(settings) as transport,
-        LabelStudioOracle(transport, topics, api, studio.project, studio.poll) as oracle,
+        stream,
+        LabelStudioOracle(
+            stream.connect(create=True), topics, api, studio.project, studio.poll
+        ) as oracle,
     ):
         run_oracle(oracle, stop_on_signals())
     made = counted(oracle.tasks_made, "task")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 @file_options.reads_files
+@options.on_stream
 def predict(
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help=file_options.FORMATS, show_default=False)
@@ -39,17 +40,15 @@ def predict(
         Option(metavar="HOST:PORT", help="Serve --model at /predict, in place of reading a FILE."),
     ] = None,
     force: options.Force = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
     *,
     reading: "ReadOptions",
+    open_stream: options.OpenStream,
 ) -> None:
     """Label a file's rows with the stream's model, or with an exported one and no broker."""
     if http is not None and (model is None or file or out or keep_answers):
         raise InputError("--http needs --model, and takes no FILE, --out or --keep-answers")
     if http is not None and model is not None:
-        _serve(model, http, config)
+        _serve(model, http, open_stream)
         return
     if file is None:
         raise InputError("give a FILE to label, or --model FILE --http HOST:PORT to serve a model")
@@ -57,19 +56,18 @@ def predict(
     from askwise.service.files import open_table
     from askwise.service.files.writing import output_format
     from askwise.service.operations.predict import PREDICTIONS, predict_file
-    from askwise.service.settings import load_settings
     from askwise.service.storage.output import Output
 
-    settings = load_settings(config, name=name, broker=broker)
     output_format(out)
     output = Output(out, PREDICTIONS, force, [file, model, reading.label_names]) if out else None
-    ledger, trained, _ = load_model(model, settings)
+    with open_stream() as stream:
+        ledger, trained, _ = load_model(model, stream)
     reading = replace(reading, known_labels=lambda: trained.labels.names)
     with (
         progress_bar(f"Labelling {file.name}") as update,
         open_table(file, reading, update) as table,
     ):
-        top = settings.top_probabilities
+        top = stream.settings.top_probabilities
         count, answers = predict_file(table, ledger, trained, output, top, keep_answers)
     place = out or "standard output"
     echo(f"Labelled {count:,} rows with model version {trained.version:,}, to {place}.", err=True)
@@ -77,16 +75,15 @@ def predict(
         echo(note, err=True)
 
 
-def _serve(model: Path, address: str, config: Path | None) -> None:
+def _serve(model: Path, address: str, open_stream: options.OpenStream) -> None:
     from askwise.service.http import listen, serving
     from askwise.service.process import stop_on_signals
-    from askwise.service.settings import load_settings
     from askwise.service.worker.routes import model_app
 
-    settings = load_settings(config)
-    ledger, trained, _ = load_model(model, settings)
+    with open_stream() as stream:
+        ledger, trained, _ = load_model(model, stream)
     stop = stop_on_signals()
-    with serving(model_app(settings, trained, ledger), listen(address)) as url:
+    with serving(model_app(stream.settings, trained, ledger), listen(address)) as url:
         echo(f"Serving model version {trained.version:,} at {url}/predict", err=True)
         stop.wait()
 

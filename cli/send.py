@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from askwise.service.operations.pending_files import Filled
     from askwise.service.operations.send import Sender, SendPlan
     from askwise.service.settings import Settings
+    from askwise.service.stream import Stream
     from askwise.service.transports.base import Transport
 
 
@@ -26,6 +27,7 @@ _SHOWN = 3
 
 
 @file_options.reads_files
+@options.on_stream
 def send(
     file: file_options.File,
     labelled: Annotated[
@@ -46,20 +48,17 @@ def send(
         bool, Option("--shuffle", help="Send in random order. Holds the file in memory.")
     ] = False,
     seed: Annotated[int, Option(min=0, help="Fixes the order of --shuffle.")] = 0,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
     *,
     reading: "ReadOptions",
+    open_stream: options.OpenStream,
 ) -> None:
     """Publish a file's rows as instances, or as answered examples."""
     from askwise.service.files import open_table
     from askwise.service.operations.pending_files import read_filled, refuse_as_table
     from askwise.service.operations.send import BudgetCheck, Sender, SendPlan
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker)
+    stream = open_stream()
+    settings, topics = stream.settings, stream.topics
     note = file_options.journal_note(
         settings, *["no warning about the budget is given"] * (not labelled)
     )
@@ -67,15 +66,16 @@ def send(
     reading = replace(reading, bare_ids=labelled, on_record=refuse_as_table)
     plan = SendPlan(labelled, annotator, batch_size, rate, limit, shuffle, seed, overrule, arrow)
     if labelled and (filled := read_filled(file, reading)) is not None:
-        _send_answers(file, filled, settings, plan)
+        with stream:
+            _send_answers(file, filled, stream, plan)
         return
     with (
         progress_bar(f"Sending {file.name}") as update,
         # With a limit, the bar follows the rows sent and not the bytes read.
         open_table(file, reading, None if limit else update) as table,
-        connect(settings) as transport,
+        stream,
     ):
-        topics = Topics.of(settings)
+        transport = stream.connect(create=True)
         corrections = _corrections(transport, settings, plan)
         sender = Sender(transport, topics, plan, *([corrections.see] if corrections else []))
         check = None if labelled or rate else BudgetCheck(transport, topics, note)
@@ -121,26 +121,22 @@ def _send_counting(sender: "Sender", table: "Table", update: "OnProgress") -> No
 
 
 def _send_answers(
-    file: Path, rows: Sequence["Filled | None"], settings: "Settings", plan: "SendPlan"
+    file: Path, rows: Sequence["Filled | None"], stream: "Stream", plan: "SendPlan"
 ) -> None:
     """Nothing is sent unless every row can be read."""
     from askwise.service.operations.pending_answers import SENT, send_filled, sort_out
-    from askwise.service.operations.waiting_answers import with_all_answers
-    from askwise.service.settings import Topics
-    from askwise.service.transports import connect
 
     if plan.rate or plan.limit or plan.shuffle:
         raise InputError(f"{file} holds answers to queries: drop --rate, --limit and --shuffle")
     signed = _signed([row for row in rows if row], plan.annotator or None)
-    with connect(settings, create=False) as transport:
-        ledger, _ = with_all_answers(transport, settings)
-        fates = sort_out(file, signed, ledger, plan.overrule)
-        sent = sorted((row for fate in SENT for row in fates[fate]), key=lambda row: row.key.round)
-        checks = list(send_filled(transport, settings, sent, plan.overrule))
+    ledger, _ = stream.view()
+    fates = sort_out(file, signed, ledger, plan.overrule)
+    sent = sorted((row for fate in SENT for row in fates[fate]), key=lambda row: row.key.round)
+    checks = list(send_filled(stream.transport, stream.settings, sent, plan.overrule))
     skips = sum(row.verdict is None for row in sent)
     summary = f"Sent {counted(len(sent) - skips, 'answer')}"
     summary += f" and {counted(skips, 'skip')}" if skips else ""
-    summary += f" to {Topics.of(settings).labels} on {settings.broker}"
+    summary += f" to {stream.topics.labels} on {stream.settings.broker}"
     if untouched := len(rows) - len(signed):
         summary += f"; left out {counted(untouched, 'untouched row')}"
     echo(f"{summary}.")

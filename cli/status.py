@@ -31,23 +31,20 @@ _MEASURES = {"micro_f1": "micro-F1", "macro_f1": "macro-F1", "hamming_loss": "Ha
 _OF_A_LABEL = ("accuracy", "precision", "recall")
 
 
+@options.on_stream
 def status(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
     from askwise.service.operations.status import stream_status
     from askwise.service.operations.target_status import target_status
     from askwise.service.operations.waiting_answers import WaitingAnswers
-    from askwise.service.settings import Topics, load_settings
     from askwise.service.storage.journal import read_ledger
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker)
-    topics = Topics.of(settings)
-    with connect(settings, create=False) as transport:
+    with open_stream() as stream:
+        transport, settings, topics = stream.transport, stream.settings, stream.topics
         waiting = WaitingAnswers(transport, settings)
         with progress_bar("Reading the journal") as update:
             ledger = read_ledger(transport, topics, update)
@@ -58,7 +55,7 @@ def status(
     if as_json:
         print(json.dumps(report, indent=2))
         return
-    flags = {"name": name, "broker": broker, "config": config}
+    flags = open_stream.flags | {"config": open_stream.config}
     for heading, value in [*_lines(report), *suspect_lines(report["suspects"], flags)]:
         print(f"{heading:<15}{value}")
 

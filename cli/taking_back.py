@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +25,7 @@ _ANNOTATORS_SHOWN = 10
 _UNITS = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000}
 
 
+@options.on_stream
 def erase(
     ids: Annotated[list[str] | None, Argument(metavar="ID", help="Instances' ids.")] = None,
     meta: Annotated[
@@ -36,9 +36,8 @@ def erase(
         bool, Option("--allow-again", help="Let the ids be used for what is sent from now on.")
     ] = False,
     yes: Yes = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Make a stream forget instances, with their queries and answers. This cannot be undone."""
     from askwise.service.core.instance import read_id
@@ -48,21 +47,13 @@ def erase(
         readmit_ids,
         with_wordings,
     )
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.journal import Journal, require_stream
-    from askwise.service.transports import connect
     from askwise.service.worker.snapshots import remove_local_snapshots
 
     named, wanted = list(map(read_id, ids or ())), _conditions(meta or ())
     if not named and not wanted:
         raise BadParameter("give ids, or --meta FIELD=VALUE")
-    settings = load_settings(config, name=name, broker=broker)
-    topics = Topics.of(settings)
-    with (
-        connect(settings, create=False) as transport,
-        closing(Journal(transport, topics.journal)) as journal,
-    ):
-        require_stream(transport, topics)
+    with open_stream() as stream:
+        transport, settings, journal = stream.transport, stream.settings, stream.journal
         with progress_bar("Reading the stream") as update:
             journal.catch_up(update)
             found = ids_with_meta(transport, settings, journal.ledger, wanted) if wanted else []
@@ -109,6 +100,7 @@ def _erasure_plan(ledger: "Ledger", ids: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(ids) - _IDS_SHOWN:,} more"
 
 
+@options.on_stream
 def retract(
     annotator: Annotated[
         list[str] | None, Option(metavar="NAME", help='Whose answers; "" for those with no name.')
@@ -125,29 +117,21 @@ def retract(
         bool, Option("--ask-again", help="Ask for what is left unanswered, as the budget allows.")
     ] = False,
     yes: Yes = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Take the answers that meet every condition out of the model and the exports."""
     from askwise.service.core.state.taking_back import retraction_of
     from askwise.service.operations.taking_back import Retraction, ask_again
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.journal import Journal
-    from askwise.service.transports import connect
 
     if not (annotator or since or until or ids or undo):
         raise BadParameter("give --annotator, --since, --until or --id")
     if undo and again:
         raise BadParameter("--ask-again does not go with --undo")
     entry = retraction_of(annotator, _time("--since", since), _time("--until", until), ids, undo)
-    settings = load_settings(config, name=name, broker=broker)
-    with (
-        connect(settings, create=False) as transport,
-        closing(Journal(transport, Topics.of(settings).journal)) as journal,
-    ):
+    with open_stream() as stream:
         with progress_bar("Reading the journal") as update:
-            plan = Retraction(transport, settings, entry, update)
+            plan = Retraction(stream.transport, stream.settings, entry, update)
         if plan.refusal:
             echo(f"Answers that no worker has recorded yet may be missed: {plan.refusal}", err=True)
         for each in annotator or ():
@@ -161,10 +145,10 @@ def retract(
             return
         echo("\n".join(_retraction_plan("put back" if undo else "retract", plan.answers)))
         require_consent("Put them back?" if undo else "Retract them?", yes)
-        changed = counted(plan.carry_out(journal), "answer")
+        changed = counted(plan.carry_out(stream.journal), "answer")
         echo(f"Put back {changed}." if undo else f"Retracted {changed}; --undo puts them back.")
         if again:
-            waiting = counted(ask_again(journal, plan.answers), "instance")
+            waiting = counted(ask_again(stream.journal, plan.answers), "instance")
             echo(f"{waiting} will be asked for again as the budget allows.")
 
 
@@ -197,21 +181,18 @@ def _retraction_plan(verb: str, answers: Sequence["Answered"]) -> Iterator[str]:
         yield f"  and those of {counted(len(counts) - _ANNOTATORS_SHOWN, 'more annotator')}"
 
 
+@options.on_stream
 def compact(
     yes: Yes = False,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Remove the bytes of erased instances from the broker. Workers can keep running."""
     from askwise.service.operations.taking_back import compact_stream, plan_compaction
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
     from askwise.service.worker.snapshots import remove_local_snapshots
 
-    settings = load_settings(config, name=name, broker=broker)
-    topics = Topics.of(settings)
-    with connect(settings, create=False) as transport:
+    with open_stream() as stream:
+        transport, settings, topics = stream.transport, stream.settings, stream.topics
         with progress_bar("Reading the stream") as bar:
             plan = plan_compaction(transport, settings, bar)
         print(*_intentions(plan, topics, transport.can_rewrite), sep="\n")

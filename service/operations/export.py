@@ -25,8 +25,7 @@ from askwise.service.serialization.write import rfc3339
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.output import Kind, Output
 from askwise.service.storage.without_data import WithoutData, write_without_data
-from askwise.service.transports import connect
-from askwise.service.transports.base import BrokerRefusal
+from askwise.service.transports.base import BrokerRefusal, Transport
 from askwise.service.transports.reading import scan
 
 _PROVENANCE = {
@@ -144,10 +143,10 @@ def _as_answer(judgement: Judgement, labels: LabelSet) -> list[str] | dict[str, 
 
 
 def export_without_data(
-    ledger: Ledger, trained: Trained, output: Output, settings: Settings
+    ledger: Ledger, trained: Trained, output: Output, transport: Transport, settings: Settings
 ) -> dict[str, Any]:
     """Returns its likeness to the full model, on unanswered instances if there are enough."""
-    saved, rows = WithoutData.of(ledger, trained), _unanswered(ledger, settings)
+    saved, rows = WithoutData.of(ledger, trained), _unanswered(ledger, transport, settings)
     if answered := len(rows) < _FEWEST_ROWS:
         rows = trained.lessons.features(sample(trained.lessons, _MOST_ROWS))
     likeness = saved.likeness(trained, rows)
@@ -155,12 +154,11 @@ def export_without_data(
     return likeness | {"answered": answered}
 
 
-def _unanswered(ledger: Ledger, settings: Settings) -> Features:
+def _unanswered(ledger: Ledger, transport: Transport, settings: Settings) -> Features:
     reader = InstanceReader.of(settings)
     topic, parts, count = Topics.of(settings).instances, [], 0
     with (
         suppress(BrokerRefusal),  # exporting needs no rights on the instances
-        connect(settings, create=False) as transport,
         closing(
             scan(transport, topic, first_offsets(ledger, transport.topic_id(topic)))
         ) as records,

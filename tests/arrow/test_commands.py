@@ -215,7 +215,7 @@ def test_an_export_without_data_is_measured_on_arrow_rows(stream, tmp_path):
     stream.drain(worker)
     path = tmp_path / "model.askwise"
     likeness = export_without_data(
-        worker.ledger, worker.trained, Output(path, OWN_STATE), stream.settings()
+        worker.ledger, worker.trained, Output(path, OWN_STATE), stream.transport, stream.settings()
     )
     assert not likeness["answered"]
 
