@@ -76,7 +76,7 @@ def explain(
 
 
 def _parsed(row: str, settings: "Settings") -> object:
-    from askwise.service.serialization.json import parse_record
+    from askwise.service.serialization.formats.json import parse_record
     from askwise.service.settings.fields import FieldMap
 
     try:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from askwise.models.features import VECTOR, Features, Floats, Ints, Matrix
 from askwise.models.features.gaps import padded
@@ -55,19 +56,13 @@ class Batch:
         partitions: Ints,
     ) -> "Batch":
         """What `of` gives for the same instances. All vectors must have one width."""
-        hashed = hash_rows(named, texts)
-        blocks = dict(hashed.blocks)
-        if given := [vector for vector in vectors if vector is not None]:
-            matrix = np.concatenate(given, dtype=np.float64).reshape(len(given), -1)
-            filled = np.flatnonzero([vector is not None for vector in vectors])
-            blocks[VECTOR] = padded(matrix, filled, len(ids))
         details = [
             None
             if names is None and text is None and meta is None
             else Details(names, text, meta, v is not None)
             for v, names, text, meta in zip(vectors, named, texts, metas, strict=True)
         ]
-        return Batch(ids, Features(len(ids), blocks, hashed.texts), partitions, details)
+        return Batch(ids, _encode(vectors, named, texts, np.float64), partitions, details)
 
     @staticmethod
     def concat(parts: Sequence["Batch"]) -> "Batch":
@@ -120,19 +115,31 @@ class Batch:
 
 def encode(instances: Sequence[Instance]) -> Features:
     """All vectors among the instances must have one width."""
+    vectors = [each.features if each.width else None for each in instances]
     named = [each.features if isinstance(each.features, dict) else None for each in instances]
-    hashed = hash_rows(named, [each.text for each in instances])
+    return _encode(vectors, named, [each.text for each in instances])
+
+
+def _encode(
+    vectors: Sequence[Any],
+    named: Sequence[Json | None],
+    texts: Sequence[str | None],
+    dtype: DTypeLike | None = None,
+) -> Features:
+    hashed = hash_rows(named, texts)
     blocks = dict(hashed.blocks)
-    width = next((each.width for each in instances if each.width), None)
-    if width is not None:
-        blocks[VECTOR] = _vectors([each.features for each in instances], width)
-    return Features(len(instances), blocks, hashed.texts)
+    given = [vector for vector in vectors if vector is not None]
+    if SparseVector in set(map(type, given)):
+        blocks[VECTOR] = _sparse_matrix(vectors)
+    elif given:
+        matrix = np.concatenate(given, dtype=dtype).reshape(len(given), len(given[0]))
+        filled = np.flatnonzero([vector is not None for vector in vectors])
+        blocks[VECTOR] = padded(matrix, filled, len(vectors))
+    return Features(len(vectors), blocks, hashed.texts)
 
 
-def _vectors(rows: Sequence[object], width: int) -> Matrix:
-    if not any(isinstance(row, SparseVector) for row in rows):
-        filled = [place for place, row in enumerate(rows) if isinstance(row, np.ndarray)]
-        return padded(np.array([rows[place] for place in filled]), np.array(filled), len(rows))
+def _sparse_matrix(rows: Sequence[object]) -> Matrix:
+    width = next(row.width for row in rows if isinstance(row, SparseVector))
     sparse = [_as_sparse(row, width) for row in rows]
     ends = np.cumsum([0, *(len(row.indices) for row in sparse)], dtype=np.int32)
     values = np.concatenate([row.values for row in sparse])

@@ -95,14 +95,19 @@ def read_id(value: object) -> str:
     return str(value)
 
 
-def read_vector(values: list[Any]) -> Floats:
-    try:
-        # Unlike NumPy, struct does not read a string as a number.
-        vector = np.frombuffer(struct.pack(f"{len(values)}d", *values))
-        if np.abs(vector).max() <= MAX_MAGNITUDE:
-            return vector
+def packed(values: object) -> Floats | None:
+    """None unless it is a list of nothing but numbers."""
+    if not isinstance(values, list):
+        return None
+    try:  # unlike NumPy, struct refuses a string or a null
+        return np.frombuffer(struct.pack(f"{len(values)}d", *values))
     except (struct.error, OverflowError):
-        pass
+        return None
+
+
+def read_vector(values: list[Any]) -> Floats:
+    if (vector := packed(values)) is not None and np.abs(vector).max() <= MAX_MAGNITUDE:
+        return vector
     for place, value in enumerate(values):
         if value is not None:
             _require(f"features[{place}]", value, int | float, "a number or null")

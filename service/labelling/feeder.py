@@ -13,7 +13,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.files.table import Row, Table
 from askwise.service.labelling.register import MARK_BYTES, Register
 from askwise.service.labelling.written_labels import ANNOTATOR, written_labels
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Outgoing, Transport
 from askwise.service.transports.reading import scan

@@ -18,7 +18,7 @@ from askwise.service.errors import InputError
 from askwise.service.operations.taking_back import ids_are_unknown
 from askwise.service.operations.waiting_answers import Waiting, WaitingAnswers
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
-from askwise.service.serialization.decoding.translator import NO_INSTANCES
+from askwise.service.serialization.formats.json import NO_INSTANCES
 from askwise.service.serialization.read_answers import AnswersNote
 from askwise.service.serialization.rewrite import Rewriter, in_pieces
 from askwise.service.serialization.write import Outbox

@@ -13,9 +13,8 @@ from pydantic_core import from_json, to_json
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import ORACLE_FAILED, Rejected
 from askwise.service.messages import DeadLetter
-from askwise.service.serialization.arrow.framing import is_summary, summary
-from askwise.service.serialization.decoding.translator import Translator, is_own_batch
-from askwise.service.serialization.json import items_of, parse_record
+from askwise.service.serialization.formats import is_summary, summary
+from askwise.service.serialization.records import RecordReader, is_own_batch
 from askwise.service.serialization.rewrite import Rewriter
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import (
@@ -161,7 +160,7 @@ class Originals:
     def __init__(
         self, transport: Transport, settings: Settings, letters: Iterable[DeadLetter]
     ) -> None:
-        self._topic, self._translator = Topics.of(settings).instances, Translator(settings)
+        self._topic, self._reader = Topics.of(settings).instances, RecordReader(settings)
         self._records: dict[tuple[int, int], Record] = {}
         wanted = {(each.partition, each.offset) for each in letters if each.topic == self._topic}
         if not wanted:
@@ -194,6 +193,6 @@ class Originals:
 
     def _holds(self, record: Record, original: str) -> bool:
         with suppress(Rejected):
-            items = items_of(parse_record(self._translator.translate(record, filtered=False).value))
+            items = self._reader.read(record, filtered=False).items
             return any(json.dumps(item, ensure_ascii=False).startswith(original) for item in items)
         return False

@@ -20,7 +20,7 @@ from askwise.service.core.training import Trained
 from askwise.service.files.columns.names import LABEL_PREFIX, PROVENANCE_PREFIX
 from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
 from askwise.service.serialization.checkpoint import first_offsets
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.write import rfc3339
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.output import Kind, Output

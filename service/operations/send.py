@@ -12,8 +12,8 @@ from itertools import islice
 from askwise.service.core.instance import Json
 from askwise.service.errors import AskwiseError, InputError, quoted
 from askwise.service.files.table import Labels, Row, SignedRow, Table, fault
-from askwise.service.serialization.arrow.framing import require_pyarrow
-from askwise.service.serialization.write_rows import (
+from askwise.service.serialization.formats.arrow import require_pyarrow
+from askwise.service.serialization.formats.json import (
     EMPTY_BATCH_BYTES,
     Encoded,
     encode_example,
@@ -170,7 +170,7 @@ class Sender:
                 yield len(batch), [instances_record(self.topic, batch)]
 
     def _as_arrow(self, table: Table, room: int) -> Iterator[_Part]:
-        from askwise.service.serialization.arrow.writing import instances_stream
+        from askwise.service.serialization.formats.arrow_writing import instances_stream
 
         def fitted(rows: list[Row]) -> Iterator[_Part]:
             if len(value := instances_stream([row.instance for row in rows])) <= room:

@@ -23,9 +23,9 @@ from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import AskwiseError, Rejected
 from askwise.service.operations.waiting_answers import WaitingAnswers
 from askwise.service.serialization.faults import id_of
-from askwise.service.serialization.json import items_of, parse_record
-from askwise.service.serialization.parsing import require_readable
-from askwise.service.serialization.read_instances import InstanceReader, position
+from askwise.service.serialization.formats.json import items_of, parse_record
+from askwise.service.serialization.instances import InstanceReader, position
+from askwise.service.serialization.records import require_readable
 from askwise.service.serialization.rewrite import Rewriter, stand_in_id
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.dump import Head, dump_text, encode_dump_record, fold_dump, parts_of
@@ -121,7 +121,7 @@ def _all_held(transport: Transport, settings: Settings, ledger: Ledger) -> Itera
 
 def _in_instances(record: Record, reader: InstanceReader) -> Iterator[_Held]:
     require_readable(record)
-    for index, item in enumerate(reader.items(record)[1]):
+    for index, item in enumerate(reader.items(record)):
         if isinstance(value := reader.fields.standard(item), dict):
             id_ = position(record, index) if value.get("id") is None else id_of(value)
             yield _Held(id_ or stand_in_id(value), value.get("meta"), record.timestamp)

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from askwise.service.core.state.ledger import Ledger, Outcome
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.read_answers import AnswerOrder, read_answers, resumed
-from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.serialization.write import room_within
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import OnProgress, read_ledger

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from askwise.service.core.instance import Json
-from askwise.service.serialization.json import parse_record
+from askwise.service.serialization.formats.json import parse_record
 from askwise.service.serialization.read_queries import Key, key_of
 from askwise.service.serialization.write_replies import Verdict
 from askwise.service.transports.base import Record, Transport

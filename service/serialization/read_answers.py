@@ -19,8 +19,8 @@ from askwise.service.errors import Rejected, explain, quoted
 from askwise.service.messages import Answer
 from askwise.service.serialization.desk_notes import shown_revision, with_desk_notes
 from askwise.service.serialization.faults import Fault, discreet, fault_in, id_of
-from askwise.service.serialization.json import parse_record
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.formats.json import parse_record
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.transports.base import Position, Record
 from askwise.service.transports.reading import is_another_topic
 

@@ -8,13 +8,19 @@ from hashlib import blake2b
 from typing import Any
 
 from askwise.service.errors import Rejected
-from askwise.service.serialization.arrow.framing import is_arrow, require_pyarrow
-from askwise.service.serialization.decoding.translator import NO_INSTANCES, Translator, is_own_batch
-from askwise.service.serialization.decoding.values import encode
 from askwise.service.serialization.faults import id_of
-from askwise.service.serialization.json import is_framed, items_of, parse_record
-from askwise.service.serialization.parsing import parse_instances, require_readable
-from askwise.service.serialization.read_instances import position
+from askwise.service.serialization.formats import format_of
+from askwise.service.serialization.formats.arrow import is_arrow
+from askwise.service.serialization.formats.base import is_framed
+from askwise.service.serialization.formats.json import (
+    NO_INSTANCES,
+    batch_of,
+    encode,
+    items_of,
+    parse_record,
+)
+from askwise.service.serialization.instances import position
+from askwise.service.serialization.records import RecordReader, require_readable
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Record
 
@@ -31,9 +37,7 @@ class Rewriter:
         """`is_erased` takes an id, and the time of the record that names it."""
         topics = Topics.of(settings)
         self._fields, self._is_erased = settings.fields(), is_erased
-        self._translator, self._instances_topic = Translator.of(settings), topics.instances
-        self._arrow_topics = (topics.instances, topics.predictions)
-        self._has_decoder = bool(settings.decoder)
+        self._records, self._topics = RecordReader(settings), topics
         id_key = re.escape(settings.id_field.rpartition(".")[2])
         self._numeric_id = re.compile(rf'"(?:id|{id_key})"\s*:\s*(-?\d+)')
         # What erasing does to each topic. In any other, a record that names an erased id goes.
@@ -54,19 +58,15 @@ class Rewriter:
 
     def without_erased(self, record: Record) -> Record:
         """A record that is only about an erased instance loses its key and its value."""
-        is_instances = record.topic == self._instances_topic
-        holds_arrow = is_arrow(record.value) and record.topic in self._arrow_topics
-        if holds_arrow:
-            self._require_readable(record)
         try:
-            if is_instances and self._translator:
-                return self._foreign_instances(record, self._translator)
-            if holds_arrow and not is_instances:
+            if record.topic == self._topics.instances:
+                return self._instances(record)
+            if record.topic == self._topics.predictions and is_arrow(record.value or b""):
                 return self._arrow_predictions(record)
-            value = parse_instances(record.value) if is_instances else parse_record(record.value)
+            value = parse_record(record.value)
         except Rejected:
-            if is_instances and is_framed(record.value or b"") and not self._translator:
-                self.lacked_ids += 1
+            if record.topic == self._topics.instances and not self._records.is_foreign:
+                self.lacked_ids += is_framed(record.value or b"")
             return self._opaque(record, None)
         return (self.on_erasing.get(record.topic) or self._opaque)(record, value)
 
@@ -77,20 +77,16 @@ class Rewriter:
         """
         if record.value is None and record.key is not None:
             return record._replace(value=NO_INSTANCES)
-        self._require_readable(record)
+        self._records.require_readable(record)
         try:
-            record = self._translator.translate(record) if self._translator else record
-            items = items_of(parse_instances(record.value))
+            items = self._records.read(record).items
         except Rejected:
             return record
         named = self._named(record, items)
         is_same = all(new is old for new, old in zip(named, items, strict=True))
-        return record if is_same else record._replace(value=encode({"instances": named}))
-
-    def _require_readable(self, record: Record) -> None:
-        is_instances = record.topic == self._instances_topic
-        if not (is_instances and self._has_decoder) or is_own_batch(record.value or b""):
-            require_readable(record)
+        if is_same and not self._records.is_foreign:
+            return record
+        return record._replace(value=batch_of(named))
 
     def _named(self, record: Record, items: list[Any]) -> list[Any]:
         def name(index: int, item: Any) -> Any:
@@ -103,32 +99,30 @@ class Rewriter:
 
         return [name(index, item) for index, item in enumerate(items)]
 
-    def _instances(self, record: Record, value: Any) -> Record:
-        """Arrow becomes JSON, since its dictionaries and views would keep an erased row's text."""
-        items = self._named(record, items_of(value))
-        kept = [item for item in items if not self._is_erased(self._id(item), record.timestamp)]
-        if len(kept) == len(items):
-            return record
-        return record._replace(key=None, value=encode({"instances": kept}))
+    def _instances(self, record: Record, _: object = None) -> Record:
+        """One that changes becomes JSON. Arrow's dictionaries would keep an erased row's text."""
+        self._records.require_readable(record)
+        passed_over = Counter[str]()
+        items = self._records.read(record, passed_over).items
+        named = self._named(record, items)
+        kept = [item for item in named if not self._is_erased(self._id(item), record.timestamp)]
+        if len(kept) < len(items):
+            return record._replace(key=None, value=batch_of(kept))
+        if (passed_over["filter"] and self._filtered_mention_erased(record)) or (
+            passed_over["tombstone"] and self._has_erased_key(record)
+        ):
+            return record._replace(key=None, value=batch_of(items))
+        return record
+
+    def _filtered_mention_erased(self, record: Record) -> bool:
+        """Such an event, a deletion for one, may hold the instance with its id in any field."""
+        text = batch_of(self._records.read(record, filtered=False).items).decode()
+        numbers = _NUMBER.findall(text)
+        return self._mentions_erased(text, record) or self._any_erased(numbers, record)
 
     def _id(self, item: object) -> str:
         standard = self._fields.standard(item)
         return id_of(standard) or stand_in_id(standard)
-
-    def _foreign_instances(self, record: Record, translator: Translator) -> Record:
-        passed_over = Counter[str]()
-        plain = translator.translate(record, passed_over)
-        if (clean := self._instances(plain, parse_record(plain.value))) is not plain:
-            return clean
-        if passed_over["filter"]:
-            # Such an event, a deletion for one, may hold the instance with its id in any field.
-            text = (translator.translate(record, filtered=False).value or b"").decode()
-            numbers = (self._is_erased(id_, record.timestamp) for id_ in _NUMBER.findall(text))
-            if self._mentions_erased(text, record) or any(numbers):
-                return plain._replace(key=None)
-        if passed_over["tombstone"] and self._has_erased_key(record):
-            return plain._replace(key=None)
-        return record
 
     def _has_erased_key(self, record: Record) -> bool:
         key = (record.key or b"").decode(errors="replace")
@@ -143,7 +137,8 @@ class Rewriter:
         return record._replace(value=encode(value | {"predictions": kept}))
 
     def _arrow_predictions(self, record: Record) -> Record:
-        from askwise.service.serialization.arrow.predictions import without_ids
+        require_readable(record)
+        from askwise.service.serialization.formats.arrow_writing import without_ids
 
         value = without_ids(record.value or b"", lambda id_: self._is_erased(id_, record.timestamp))
         return record if value is None else record._replace(value=value)
@@ -179,8 +174,9 @@ class Rewriter:
     def _opaque(self, record: Record, value: Any) -> Record:
         """One whose parts cannot be told apart. In Arrow, not even an id can be found."""
         text = (record.value or b"").decode(errors="replace")
+        is_binary = format_of(record.value).binary_name is not None
         is_named = self._is_erased(stand_in_id(record.value), record.timestamp)
-        if is_named or is_arrow(record.value) or self._mentions_erased(text, record):
+        if is_named or is_binary or self._mentions_erased(text, record):
             self.unreadable[record.topic] += 1
             return _blank(record)
         return record
@@ -208,16 +204,15 @@ def in_pieces(value: bytes, limit: int) -> Iterator[bytes | None]:
     if len(value) <= limit:
         yield value
         return
-    items = []
-    if is_arrow(value):
-        require_pyarrow("cutting up an Arrow record that is too large for the topic")
+    items, found = [], format_of(value)
+    found.require(f"cutting up {found.binary_name} that is too large for the topic")
     with suppress(Rejected):
-        items = items_of(parse_instances(value))
+        items = items_of(found.decode(value).value)
     if len(items) < 2:
         yield None
         return
     for half in items[: len(items) // 2], items[len(items) // 2 :]:
-        yield from in_pieces(encode({"instances": half}), limit)
+        yield from in_pieces(batch_of(half), limit)
 
 
 def _blank(record: Record) -> Record:

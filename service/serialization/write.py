@@ -22,8 +22,8 @@ from askwise.service.core.state.rule_text import rules_bytes
 from askwise.service.core.training import Trained, name_labels, named_where
 from askwise.service.errors import quoted
 from askwise.service.messages import DeadLetter
-from askwise.service.serialization.arrow.framing import is_arrow, summary
 from askwise.service.serialization.faults import WHOLE_RECORD, Fault
+from askwise.service.serialization.formats import summary
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Outgoing, Oversized, Transport
 
@@ -122,14 +122,14 @@ class Outbox:
     def dead_letter(self, fault: Fault) -> Outgoing:
         record, limit = fault.record, self._limits[self._topics.dead_letters]
         original: str | None
+        stand_in = None
         if not (whole := fault.item is WHOLE_RECORD):
             original = _encodable(json.dumps(fault.item, ensure_ascii=False))
         elif record.value is None:
             original = None
-        elif is_arrow(record.value):
-            original = summary(record.value)
         else:
-            original = record.value[:limit].decode(errors="replace")
+            stand_in = summary(record.value)
+            original = stand_in or record.value[:limit].decode(errors="replace")
         letter = DeadLetter(
             topic=record.topic,
             partition=record.partition,
@@ -139,7 +139,7 @@ class Outbox:
             error=_encodable(fault.error) + _ADVICE.get(fault.reason, ""),
             original=original,
             truncated=isinstance(record.value, Oversized)
-            or (whole and (is_arrow(record.value) or not _is_utf8(record.value or b"")))
+            or (whole and (bool(stand_in) or not _is_utf8(record.value or b"")))
             or fault.reason == ("invalid_utf8" if whole else "too_deep"),
         )
         while len(value := to_json(letter)) > limit and letter.original:
@@ -156,7 +156,7 @@ class Outbox:
         top: int = 0,
         version: int = 0,
     ) -> list[Outgoing]:
-        from askwise.service.serialization.arrow.predictions import in_records, prediction_table
+        from askwise.service.serialization.formats.arrow_writing import in_records, prediction_table
 
         topic = self._topics.predictions
         table = prediction_table(batch, names, prediction, unsure, top, version)

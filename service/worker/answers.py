@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from askwise.service.core.state.entries import Answered
 from askwise.service.core.state.ledger import Outcome
 from askwise.service.serialization.faults import Fault
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.read_answers import AnswerOrder, read_answers, resumed
-from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Position, Record
 from askwise.service.transports.reading import PinnedSubscription

@@ -17,9 +17,8 @@ from askwise.service.core.state.entries import Asked, Entry
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger, Outcome
 from askwise.service.core.state.versions import LATER_FIELDS, config_version
 from askwise.service.core.training import Trained
-from askwise.service.serialization.erased_instances import without_erased
 from askwise.service.serialization.faults import Fault, discreet
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader, without_erased
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.journal import Journal

@@ -23,8 +23,8 @@ from askwise.service.core.training import Trained
 from askwise.service.errors import InputError
 from askwise.service.http import Page, bearer_check, read_body
 from askwise.service.messages import Instance
-from askwise.service.serialization.decoding.translator import Translator
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
+from askwise.service.serialization.records import RecordReader
 from askwise.service.serialization.write import prediction_rows
 from askwise.service.settings import Settings
 from askwise.service.transports.base import Record, RegistryUnavailable
@@ -170,13 +170,13 @@ class Serving(Protocol):
 def add_predict_route(
     app: FastAPI, settings: Settings, trainer: Callable[[], Serving | None]
 ) -> None:
-    turns, translator = Turns(), Translator.of(settings)
+    turns, records = Turns(), RecordReader(settings)
 
     def answer(body: bytes, option: ExplainOption) -> bytes:
         if (current := trainer()) is None:
             raise HTTPException(503, "the worker is restoring its model", {"Retry-After": "5"})
         reader, trained = (
-            InstanceReader(settings.fields(), settings.max_instance_bytes, translator),
+            InstanceReader(settings.fields(), settings.max_instance_bytes, records),
             current.trained,
         )
         request = Record("request", 0, 0, 0, None, body)

@@ -14,9 +14,9 @@ from askwise.service.core.state.entries import Beginning
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.operations.configure import record_or_follow
 from askwise.service.pipeline.by_name import allowed_modules
-from askwise.service.serialization.arrow.framing import require_pyarrow
 from askwise.service.serialization.checkpoint import backlog_starts
-from askwise.service.serialization.decoding.translator import Translator
+from askwise.service.serialization.formats.arrow import require_pyarrow
+from askwise.service.serialization.records import RecordReader
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.archive import Archive
 from askwise.service.storage.journal import Journal
@@ -49,7 +49,7 @@ def restore(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[Journal, Trainer]:
     """Also creates what is missing of the stream."""
-    Translator.of(settings)  # a decoder that does not load must not leave a stream behind
+    RecordReader(settings)  # a decoder that does not load must not leave a stream behind
     if settings.predictions and settings.predictions_format == "arrow":
         require_pyarrow("setting predictions_format: arrow")
     topics = Topics.of(settings)

@@ -10,7 +10,7 @@ from askwise.service.errors import InputError
 from askwise.service.operations.export import export_without_data
 from askwise.service.oracles.web.finding.search import Search
 from askwise.service.oracles.web.finding.words import Words
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.rewrite import in_pieces
 from askwise.service.storage.output import OWN_STATE, Output
 from support.arrow import as_json_predictions, ipc, read
@@ -222,7 +222,9 @@ def test_an_export_without_data_is_measured_on_arrow_rows(stream, tmp_path):
 
 def test_a_poll_that_expands_too_far_is_served_and_read_again_in_parts(each_stream, monkeypatch):
     stream, job = each_stream, {"budget": "100", "max_pending": 1, "strategy": "random"}
-    monkeypatch.setattr("askwise.service.serialization.arrow.opening.MAX_INSTANCES_A_RECORD", 15)
+    monkeypatch.setattr(
+        "askwise.service.serialization.formats.arrow_reading.MAX_INSTANCES_A_RECORD", 15
+    )
     first = stream.worker(**job)
     stream.send(*(ipc(rows(start, start + 10)) for start in range(0, 70, 10)))
     stream.drain(first)

@@ -14,7 +14,6 @@ from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.serialization import read_answers
 from askwise.service.serialization.read_answers import AnswerOrder
-from askwise.service.serialization.read_instances import InstanceReader
 from askwise.service.settings import Topics
 from askwise.service.storage import journal
 from askwise.service.transports.base import Position
@@ -56,7 +55,7 @@ def around(patch, owner, name, wrapper):
 
 @caught_by("running", first=7)
 def rule_1_an_instance_of_any_size_is_taken(patch):
-    patch.setattr(InstanceReader, "_check_size", lambda self, instance: None)
+    patch.setattr("askwise.service.serialization.instances.check_size", lambda *_: None)
 
 
 @caught_by("settled", first=3)

@@ -5,7 +5,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings import Settings
 from askwise.service.transports.base import Record
 

@@ -7,7 +7,7 @@ from askwise.models.features import Features, gaps
 from askwise.service import ActiveLearner
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings.fields import FieldMap
 from askwise.service.transports.base import Record
 from support.memory import allocating_under

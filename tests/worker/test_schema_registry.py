@@ -17,8 +17,8 @@ from google.protobuf import (
 )
 
 from askwise.service.errors import InputError, Rejected
-from askwise.service.serialization.decoding import registry as client
-from askwise.service.serialization.decoding.translator import Translator
+from askwise.service.serialization.formats import registry as client
+from askwise.service.serialization.records import RecordReader
 from askwise.service.settings import load_settings
 from askwise.service.transports.base import Record, RegistryUnavailable
 from askwise.service.worker.metrics import Metrics
@@ -40,8 +40,8 @@ def stream(tmp_path):
 
 
 def decoded(registry, value, key=None, **flags):
-    translator = Translator(load_settings(**{"schema_registry": registry.url} | flags))
-    (item,) = json.loads(translator.translate(Record("t", 0, 0, 0, key, value)).value)["instances"]
+    reader = RecordReader(load_settings(**{"schema_registry": registry.url} | flags))
+    (item,) = reader.read(Record("t", 0, 0, 0, key, value)).items
     return item
 
 

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, check_width
 from askwise.service.errors import Rejected
-from askwise.service.serialization.json import items_of, parse_record
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.formats.json import items_of, parse_record
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings.fields import FieldMap
 from askwise.service.transports.base import Record
 

@@ -17,7 +17,7 @@ from askwise.service.oracles.web.finding.words import Words
 from askwise.service.oracles.web.labels import label_set
 from askwise.service.oracles.web.oracle import WebOracle
 from askwise.service.oracles.web.requests import outcome, read_form
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings import Settings
 from askwise.service.transports import connect
 from askwise.service.transports.base import AccessDenied

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from askwise.service.core.instance import Instance, Json
 from askwise.service.errors import Rejected
 from askwise.service.oracles.web.finding.words import Words, searched_text
-from askwise.service.serialization.read_instances import InstanceReader
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.transports.base import Record, Transport, size_of
 from askwise.service.transports.reading import Rereading
 
@@ -92,7 +92,7 @@ class Search:
         if record.value is None:
             return
         try:
-            record, items = self._reader.items(record)
+            items = self._reader.items(record)
         except Rejected:
             self.unreadable += 1
             return

@@ -1,24 +1,46 @@
-"""Telling an Arrow IPC record, and what it would expand to, from its headers alone.
+"""Arrow IPC records: telling one, and what it would expand to, from its headers alone.
 
 pyarrow sets no bound on what it decompresses, and does not show a message's buffers. So the few
 fields that say how large they are get read here, as Arrow's Message.fbs and File.fbs lay them out.
+pyarrow is an extra, which only `arrow_reading` and `arrow_writing` need.
 """
 
 import struct
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from zlib import crc32
 
-from askwise.service.errors import InputError
+from askwise.service.errors import InputError, Rejected
+from askwise.service.serialization.formats.base import Decoded, Deserializer
 from askwise.service.transports.base import ARROW_STARTS
 
 OWN_MARK = b"askwise.sent"  # a key in the schema's metadata of what `askwise send` writes
-NEEDS_PYARROW = "needs pyarrow: install askwise with its `arrow` extra"
+_NEEDS_PYARROW = "needs pyarrow: install askwise with its `arrow` extra"
 
+_RESEND = "and then run `askwise dead-letters --reason undecodable --resend`"
 _STREAM, _FILE = ARROW_STARTS
 _DICTIONARY, _BATCH = 2, 3
-_SUMMARY = "an Arrow record of "
+
+
+class ArrowDeserializer(Deserializer):
+    binary_name = "an Arrow record"
+
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
+        if not _has_pyarrow():
+            raise Rejected("undecodable", f"the record is Arrow, which {_NEEDS_PYARROW}, {_RESEND}")
+        from askwise.service.serialization.formats.arrow_reading import rows_of
+
+        return rows_of(value, vector_column)
+
+    def claims(self, value: bytes) -> bool:
+        return is_arrow(value)
+
+    def is_own(self, value: bytes) -> bool:
+        schema_end = 8 + int.from_bytes(value[4:8], "little")
+        return value.startswith(_STREAM) and value.find(OWN_MARK, 0, schema_end) >= 0
+
+    def require(self, what: str) -> None:
+        require_pyarrow(what)
 
 
 class Extent(NamedTuple):
@@ -27,10 +49,8 @@ class Extent(NamedTuple):
     size: int  # in bytes, once decompressed
 
 
-def is_arrow(value: bytes | None) -> bool:
+def is_arrow(value: bytes) -> bool:
     """No JSON begins so. In a stream the schema's length follows, which is below 2**24."""
-    if value is None:
-        return False
     return value.startswith(_FILE) or (value.startswith(_STREAM) and not any(value[7:8]))
 
 
@@ -38,12 +58,7 @@ def is_file(value: bytes) -> bool:
     return value.startswith(_FILE)
 
 
-def is_own(value: bytes) -> bool:
-    schema_end = 8 + int.from_bytes(value[4:8], "little")
-    return value.startswith(_STREAM) and value.find(OWN_MARK, 0, schema_end) >= 0
-
-
-def has_pyarrow() -> bool:
+def _has_pyarrow() -> bool:
     try:
         import pyarrow  # noqa: F401
     except ImportError:
@@ -52,17 +67,8 @@ def has_pyarrow() -> bool:
 
 
 def require_pyarrow(what: str) -> None:
-    if not has_pyarrow():
-        raise InputError(f"{what} {NEEDS_PYARROW}")
-
-
-def summary(value: bytes) -> str:
-    """Stands for the record in a dead letter, where an erased row could never be found again."""
-    return f"{_SUMMARY}{len(value)} bytes with the CRC-32 {crc32(value):08x}"
-
-
-def is_summary(original: str | None) -> bool:
-    return (original or "").startswith(_SUMMARY)
+    if not _has_pyarrow():
+        raise InputError(f"{what} {_NEEDS_PYARROW}")
 
 
 def extents(value: bytes) -> Iterator[Extent]:

@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64decode
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
@@ -10,37 +10,38 @@ from typing import Any
 from fastavro import schemaless_reader
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
+from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json
+
 _MAIN = "askwise-record.proto"
 # Producers register no reference for files under these folders.
 _BUILT_IN = {"google/": "", "confluent/": "confluent_kafka.schema_registry."}
 
 
-def protobuf_reader(schema: str, references: Mapping[str, str]) -> Callable[[bytes], object]:
-    """The schemas are in the registry's `serialized` format."""
-    pool, sources = descriptor_pool.DescriptorPool(), {**references, _MAIN: schema}
-    files: dict[str, Any] = {}
+class ProtobufDeserializer(Deserializer):
+    def __init__(self, schema: str, references: Mapping[str, str]) -> None:
+        """The schemas are in the registry's `serialized` format."""
+        self._pool = descriptor_pool.DescriptorPool()
+        self._files: dict[str, Any] = {}
+        self._add(_MAIN, {**references, _MAIN: schema})
 
-    def add(name: str) -> None:
-        if name not in files:
-            source = b64decode(sources[name]) if name in sources else _built_in(name)
-            file = files[name] = descriptor_pb2.FileDescriptorProto.FromString(source)
-            file.name = name
-            for needed in file.dependency:
-                add(needed)
-            pool.Add(file)
-
-    add(_MAIN)
-
-    def read(payload: bytes) -> object:
-        stream = io.BytesIO(payload)
-        names, kinds = [files[_MAIN].package], files[_MAIN].message_type
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
+        stream, main = io.BytesIO(value), self._files[_MAIN]
+        names, kinds = [main.package], main.message_type
         for index in _message_indexes(stream):
             names.append(kinds[index].name)
             kinds = kinds[index].nested_type
-        kind = pool.FindMessageTypeByName(".".join(filter(None, names)))
-        return _message(message_factory.GetMessageClass(kind).FromString(stream.read()), pool)
+        kind = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+        message = message_factory.GetMessageClass(kind).FromString(stream.read())
+        return Decoded(as_json(_message(message, self._pool)))
 
-    return read
+    def _add(self, name: str, sources: Mapping[str, str]) -> None:
+        if name not in self._files:
+            source = b64decode(sources[name]) if name in sources else _built_in(name)
+            file = self._files[name] = descriptor_pb2.FileDescriptorProto.FromString(source)
+            file.name = name
+            for needed in file.dependency:
+                self._add(needed, sources)
+            self._pool.Add(file)
 
 
 def _built_in(name: str) -> bytes:

@@ -4,21 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
 
 from askwise.models.features import Bools
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json, check_width
+from askwise.service.core.state.taking_back import Erasures
 from askwise.service.errors import Rejected
-from askwise.service.serialization.arrow.framing import is_arrow
-from askwise.service.serialization.decoding.translator import Translator
 from askwise.service.serialization.faults import Fault, fault_in, id_of
-from askwise.service.serialization.json import items_of
-from askwise.service.serialization.parsing import ArrowReading, parse_instances
-from askwise.service.serialization.screening import GROWTH, NUMBER_BYTES, Columns
+from askwise.service.serialization.records import Items, RecordReader
+from askwise.service.serialization.validation import Columns, check_size
 from askwise.service.settings import Settings
 from askwise.service.settings.fields import FieldMap
 from askwise.service.transports.base import Record
@@ -27,16 +24,10 @@ MAX_FAULTS_A_RECORD = 10_000
 _POSITION_BYTES = 300  # the most that an id takes which is made from a position
 
 
-class _Parsed(NamedTuple):
-    record: Record
-    items: list[Any]
-    batched: bool  # or else the record is one bare instance
-
-
 class _Rows:
     """The items of many records, numbered through."""
 
-    def __init__(self, parsed: Sequence[_Parsed]) -> None:
+    def __init__(self, parsed: Sequence[Items]) -> None:
         counts = [len(each.items) for each in parsed]
         self._parsed = parsed
         self._starts = np.cumsum([0, *counts]).tolist()
@@ -49,7 +40,7 @@ class _Rows:
         return self._parsed[number].record, row - self._starts[number]
 
     def item(self, row: int) -> object:
-        """With a list in place of a vector that came from Arrow."""
+        """With a list in place of a vector that came as an array."""
         if not isinstance(item := self.items[row], dict):
             return item
         return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in item.items()}
@@ -64,7 +55,7 @@ class _Rows:
 class InstanceReader:
     fields: FieldMap
     max_bytes: int
-    translator: Translator | None = None
+    records: RecordReader = field(default_factory=RecordReader)
     passed_over: Counter[str] = field(default_factory=Counter)  # by the last call of `instances`
     # The last records, if `instances` or `sample` stopped as those before had expanded too far.
     unread: Sequence[Record] = ()
@@ -75,7 +66,7 @@ class InstanceReader:
     def of(settings: Settings) -> "InstanceReader":
         """For the instances topic. Any of its methods may raise RegistryUnavailable."""
         return InstanceReader(
-            settings.fields(), settings.max_instance_bytes, Translator.of(settings)
+            settings.fields(), settings.max_instance_bytes, RecordReader(settings)
         )
 
     def instances(
@@ -84,7 +75,8 @@ class InstanceReader:
         """They are checked all at once. Only a row that is faulty or unusual is read on its own."""
         self.passed_over = Counter()
         faults: list[Fault] = []
-        rows = _Rows(list(self._parse(records, filtered, faults)))
+        read = self._read(records, faults, self.passed_over, filtered, self.fields.vector_column)
+        rows = _Rows(list(read))
         is_mapped = self.fields != FieldMap()
         columns = Columns.of(
             list(map(self.fields.standard, rows.items)) if is_mapped else rows.items
@@ -102,12 +94,9 @@ class InstanceReader:
         )
         return batch, faults
 
-    def items(
-        self, record: Record, reading: ArrowReading | None = None
-    ) -> tuple[Record, list[Any]]:
-        """Unchecked, with the record that `instance` takes for them. Raises Rejected."""
-        record, value = self._value(record, Counter(), True, reading)
-        return record, items_of(value)
+    def items(self, record: Record) -> list[Any]:
+        """Unchecked. Raises Rejected."""
+        return self.records.read(record).items
 
     def commonest_width(self, more: Iterable[int]) -> int | None:
         self._widths.update(more)
@@ -118,11 +107,8 @@ class InstanceReader:
         self, records: Sequence[Record], width: int | None, draw: Callable[[], bool]
     ) -> Batch:
         """The valid ones among the instances that are drawn. The rest are not even checked."""
-        instances, partitions, reading = [], [], ArrowReading()
-        for record in self._while_room(records, reading):
-            items: list[Any] = []
-            with suppress(Rejected):
-                record, items = self.items(record, reading)
+        instances, partitions = [], []
+        for record, items, _, _ in self._read(records, [], Counter()):
             for index in [index for index in range(len(items)) if draw()]:
                 with suppress(Rejected):
                     instance = self.instance(self.fields.standard(items[index]), record, index)
@@ -135,57 +121,41 @@ class InstanceReader:
     def unchecked(self, record: Record) -> Iterator[tuple[str, Json]]:
         """Each object in the record that has a usable id or gets one, whether valid or not."""
         with suppress(Rejected):
-            for index, item in enumerate(self.items(record)[1]):
+            for index, item in enumerate(self.items(record)):
                 if isinstance(value := self.fields.standard(item), dict):
                     given = value.get("id") is not None
                     if id_ := id_of(value) if given else position(record, index):
                         yield id_, value
 
     def instance(self, value: object, record: Record, index: int) -> Instance:
-        default_id = position(record, index)
-        instance = Instance.from_json(value, default_id)
-        most_bytes = GROWTH * (len(record.value or b"") + len(default_id))
-        if most_bytes > self.max_bytes or is_arrow(record.value):  # which may be compressed
-            self._check_size(instance)
+        instance = Instance.from_json(value, position(record, index))
+        check_size(instance, self.max_bytes)
         return instance
 
-    def _while_room(self, records: Sequence[Record], reading: ArrowReading) -> Iterator[Record]:
-        """A poll is bounded in bytes as they were sent, and Arrow's may stand for far more."""
-        self.unread = ()
+    def _read(
+        self,
+        records: Sequence[Record],
+        faults: list[Fault],
+        passed_over: Counter[str],
+        filtered: bool = True,
+        vector_column: str | None = None,
+    ) -> Iterator[Items]:
+        """A poll is bounded in bytes as they were sent, and those may stand for far more."""
+        self.unread, load = (), 0.0
         for at, record in enumerate(records):
-            if reading.load >= 1:
+            if load >= 1:
                 self.unread = records[at:]
                 return
-            yield record
-
-    def _parse(
-        self, records: Sequence[Record], filtered: bool, faults: list[Fault]
-    ) -> Iterator[_Parsed]:
-        reading = ArrowReading(self.fields.vector_column)
-        for record in self._while_room(records, reading):
             if record.value is None and record.key is not None:
-                self.passed_over["tombstone"] += 1
+                passed_over["tombstone"] += 1
                 continue
             try:
-                record, value = self._value(record, self.passed_over, filtered, reading)
-                items = items_of(value)
+                items = self.records.read(record, passed_over, filtered, vector_column)
             except Rejected as error:
                 faults.append(fault_in(record, error))
             else:
-                yield _Parsed(record, items, batched=not items or items[0] is not value)
-
-    def _value(
-        self,
-        record: Record,
-        passed_over: Counter[str],
-        filtered: bool,
-        reading: ArrowReading | None,
-    ) -> tuple[Record, object]:
-        if translator := self.translator:
-            if is_arrow(record.value):  # its vectors need not go through JSON
-                return record, translator.wanted(record, passed_over, filtered, reading)
-            record = translator.translate(record, passed_over, filtered)
-        return record, parse_instances(record.value, reading)
+                load += items.load
+                yield items
 
     def _read_doubtful(self, rows: _Rows, columns: Columns, faults: list[Fault]) -> Bools:
         """Returns which rows are valid."""
@@ -223,16 +193,26 @@ class InstanceReader:
                 faults.append(rows.fault(row, error, columns.ids[row]))
         return wrong
 
-    def _check_size(self, instance: Instance) -> None:
-        if instance.width and instance.text is None and instance.meta is None:
-            most_bytes = NUMBER_BYTES * (instance.width + 1) + GROWTH * len(instance.id)
-            if most_bytes <= self.max_bytes:
-                return
-        if (size := len(to_json(instance.to_json()))) > self.max_bytes:
-            cause = f"the instance takes {size:,} bytes, over the limit of {self.max_bytes:,}"
-            raise Rejected("too_large", cause)
-
 
 def position(record: Record, index: int) -> str:
     """The id of an instance that came without one."""
     return f"{record.topic}-{record.partition}-{record.offset}-{index}"
+
+
+def without_erased(
+    batch: Batch, records: Sequence[Record], reader: InstanceReader, erased: Erasures
+) -> tuple[Batch, list[Fault]]:
+    """`batch` was read from `records`. There is a fault for each record that held an erased one."""
+    suspects = set(filter(erased.times, batch.ids)) if erased else set()
+    if not suspects:
+        return batch, []
+    # Only its record's time tells an erased instance from a later one with the same id.
+    faults, allowed = [], []
+    for record in records:
+        held = {id_ for id_, _ in reader.unchecked(record)} & suspects
+        barred = {id_ for id_ in held if erased.bars(id_, record.timestamp)}
+        faults += [Fault.erased(record)] * bool(barred)
+        if later := held - barred:
+            rows = reader.sample([record], batch.width, lambda: True)
+            allowed.append(rows.take(np.flatnonzero([id_ in later for id_ in rows.ids])))
+    return Batch.concat([batch.without(suspects.__contains__), *allowed]), faults

@@ -1,21 +1,55 @@
-"""Decoded values as JSON, within the limits that a JSON record has."""
+"""What every format of records gives: the values that JSON would, within the same limits."""
 
-import json
+from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
 
 from askwise.service.core.instance import MAX_DEPTH
 from askwise.service.errors import Rejected
-from askwise.service.serialization.json import MAX_VALUES
 from askwise.service.transports.base import MAX_EXPANDED_BYTES
 
+MAX_INSTANCES_A_RECORD = 100_000
+MAX_VALUES = 5_000_000  # in Python, each takes up to a hundred bytes
 _MOST_BITS = 14_000  # Python refuses to write a longer integer
+
+
+class Decoded(NamedTuple):
+    value: object  # an instance, a list of them, or an object with "instances"; all unchecked
+    load: float = 0.0  # what it has expanded to, where 1 is the most that one record may
+
+
+class Deserializer(ABC):
+    """One format. What it decodes is checked later, in the same way for all formats."""
+
+    # Set where no id can be found in a record's bytes, so that they must not be copied as text.
+    binary_name: str | None = None
+
+    @abstractmethod
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
+        """Raises Rejected. In `vector_column`, a list of numbers may come as a NumPy array."""
+
+    def claims(self, value: bytes) -> bool:
+        """Whether the record's first bytes say that it is in this format."""
+        return False
+
+    def is_own(self, value: bytes) -> bool:
+        """Whether `send`, `restore` or `compact` wrote it, whatever the producers do."""
+        return False
+
+    def require(self, what: str) -> None:  # noqa: B027
+        """Raises InputError if a library that it needs is not installed."""
+
+
+def is_framed(value: bytes) -> bool:
+    """Confluent's framing is a zero and a schema's id, or a one and its GUID."""
+    return (len(value) >= 5 and value[0] == 0) or (len(value) >= 17 and value[0] == 1)
 
 
 def as_json(value: object) -> object:
@@ -30,11 +64,14 @@ def as_json(value: object) -> object:
             raise Rejected("too_large", f"the record expands to over {limit}")
         if isinstance(value, int) and value.bit_length() > _MOST_BITS:
             raise ValueError("an integer has too many digits")
-        if value is None or isinstance(value, int | float):
+        if value is None or isinstance(value, bool):
             return value
+        # Never a subclass, such as NumPy's float or an enum: validation goes by exact types.
+        if isinstance(value, int | float):
+            return int(value) if isinstance(value, int) else float(value)
         if isinstance(value, str):
             size -= len(value)
-            return value
+            return str.__str__(value)
         if depth > 2 * MAX_DEPTH:
             raise Rejected("too_deep", f"the record is nested over {MAX_DEPTH} deep")
         if isinstance(value, Mapping):
@@ -44,11 +81,6 @@ def as_json(value: object) -> object:
         return convert(_simpler(value), depth + 1)
 
     return convert(value, 0)
-
-
-def encode(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")
 
 
 def _simpler(value: object) -> object:

@@ -2,31 +2,32 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
 
+from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json
 
-def avro_reader(schema: str, references: Iterable[str]) -> Callable[[bytes], object]:
-    """Each reference comes after those that it needs."""
-    named: dict[str, Any] = {}
-    for number, text in enumerate([*references, schema]):
-        # Only a record keeps the named types. Wrapping a value in one leaves its bytes the same.
-        field = {"name": "value", "type": json.loads(text)}
-        wrapper = {"type": "record", "name": f"_askwise_{number}", "fields": [field]}
-        parsed = parse_schema(wrapper, named, _ignore_default_error=True)
-    for record in named.values():
-        _check_arrays(record.get("fields"), named)
 
-    def read(payload: bytes) -> object:
-        stream = io.BytesIO(payload)
-        wrapped: Any = schemaless_reader(stream, parsed, None)
-        if left := len(payload) - stream.tell():
+class AvroDeserializer(Deserializer):
+    def __init__(self, schema: str, references: Iterable[str]) -> None:
+        """Each reference comes after those that it needs."""
+        named: dict[str, Any] = {}
+        for number, text in enumerate([*references, schema]):
+            # Only a record keeps the named types. Wrapping a value in one leaves its bytes alone.
+            field = {"name": "value", "type": json.loads(text)}
+            wrapper = {"type": "record", "name": f"_askwise_{number}", "fields": [field]}
+            self._schema = parse_schema(wrapper, named, _ignore_default_error=True)
+        for record in named.values():
+            _check_arrays(record.get("fields"), named)
+
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
+        stream = io.BytesIO(value)
+        wrapped: Any = schemaless_reader(stream, self._schema, None)
+        if left := len(value) - stream.tell():
             raise ValueError(f"{left:,} bytes are left over")
-        return wrapped["value"]
-
-    return read
+        return Decoded(as_json(wrapped["value"]))
 
 
 def _check_arrays(part: object, named: dict[str, Any]) -> None:

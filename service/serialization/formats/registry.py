@@ -13,10 +13,10 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from askwise.service.errors import InputError, Rejected
-from askwise.service.serialization.decoding.avro import avro_reader
-from askwise.service.serialization.decoding.protobuf import protobuf_reader
-from askwise.service.serialization.decoding.values import as_json
-from askwise.service.serialization.json import MAX_VALUES, parse_record
+from askwise.service.serialization.formats import JSON
+from askwise.service.serialization.formats.avro import AvroDeserializer
+from askwise.service.serialization.formats.base import MAX_VALUES, Decoded, Deserializer
+from askwise.service.serialization.formats.protobuf import ProtobufDeserializer
 from askwise.service.settings import Settings
 from askwise.service.transports.base import RegistryUnavailable
 
@@ -25,34 +25,32 @@ _TIMEOUT_SECONDS = 5.0
 _PAUSE_SECONDS = 2.0
 _REFUSED_SECONDS = 10.0
 
-_Read = Callable[[bytes], object]
 
-
-class Registry:
+class RegistryDeserializer(Deserializer):
     """Asks for each schema once, when the first record needs it."""
 
     def __init__(self, settings: Settings) -> None:
         self._url, self._client = settings.schema_registry, _client(settings)
-        self._readers: LRUCache[int | UUID, _Read] = LRUCache(1000)
+        self._readers: LRUCache[int | UUID, Deserializer] = LRUCache(1000)
         self._refused: TTLCache[int | UUID, tuple[str, str]] = TTLCache(1000, _REFUSED_SECONDS)
         self._outage, self._next_try = "", -math.inf
         self._lock = Lock()
 
-    def decode(self, framed: bytes) -> object:
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
         """Raises Rejected if the record is at fault, and RegistryUnavailable if it is not."""
-        start = 17 if framed[0] else 5
-        if len(framed) < start:
+        start = 17 if value[0] else 5
+        if len(value) < start:
             raise Rejected("undecodable", "the record ends within its schema's id")
-        id_ = UUID(bytes=framed[1:start]) if framed[0] else int.from_bytes(framed[1:start])
+        id_ = UUID(bytes=value[1:start]) if value[0] else int.from_bytes(value[1:start])
         with self._lock:
-            read = self._reader(id_)
-        if read is parse_record:
-            return read(framed[start:])
-        if len(framed) > MAX_VALUES:  # each byte may become a value
-            cause = f"takes {len(framed):,} bytes, over the limit of {MAX_VALUES:,}"
+            reader = self._reader(id_)
+        if reader is JSON:
+            return reader.decode(value[start:])
+        if len(value) > MAX_VALUES:  # each byte may become a value
+            cause = f"takes {len(value):,} bytes, over the limit of {MAX_VALUES:,}"
             raise Rejected("too_large", f"the record {cause} for Avro and Protobuf")
         try:
-            return as_json(read(framed[start:]))
+            return reader.decode(value[start:])
         except Rejected:
             raise
         except Exception as error:  # the libraries raise errors of many kinds at corrupt bytes
@@ -61,13 +59,13 @@ class Registry:
                 "undecodable", f"the record does not fit schema {id_}: {cause}"
             ) from None
 
-    def _reader(self, id_: int | UUID) -> _Read:
-        if read := self._readers.get(id_):
-            return read
+    def _reader(self, id_: int | UUID) -> Deserializer:
+        if reader := self._readers.get(id_):
+            return reader
         if refusal := self._refused.get(id_):
             raise Rejected(*refusal)
         try:
-            read = self._readers[id_] = self._compile(id_)
+            reader = self._readers[id_] = self._compile(id_)
         except RegistryUnavailable:
             raise
         except SchemaRegistryError as error:
@@ -76,24 +74,25 @@ class Registry:
         except Exception as error:
             refusal = "undecodable", f"schema {id_} cannot be used: {error!s:.200}"
         else:
-            return read
+            return reader
         self._refused[id_] = refusal
         raise Rejected(*refusal)
 
-    def _compile(self, id_: int | UUID) -> _Read:
+    def _compile(self, id_: int | UUID) -> Deserializer:
         client = self._client
         fetch = client.get_schema_by_guid if isinstance(id_, UUID) else client.get_schema
         key = str(id_) if isinstance(id_, UUID) else id_
         schema = self._ask(fetch, key)
         match schema.schema_type or "AVRO":
             case "JSON":
-                return parse_record
+                return JSON
             case "AVRO":
-                return avro_reader(schema.schema_str, self._references(schema, None, {}).values())
+                references = self._references(schema, None, {})
+                return AvroDeserializer(schema.schema_str, references.values())
             case "PROTOBUF":
                 schema = self._ask(fetch, key, fmt="serialized")
                 references = self._references(schema, "serialized", {})
-                return protobuf_reader(schema.schema_str, references)
+                return ProtobufDeserializer(schema.schema_str, references)
         raise ValueError(f"its type is {schema.schema_type}")
 
     def _references(self, schema: Any, fmt: str | None, found: dict[str, str]) -> dict[str, str]:

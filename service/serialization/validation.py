@@ -1,10 +1,9 @@
-"""Checks on many instances at once, a field at a time.
+"""The fast path of validation: many instances at once, a field at a time.
 
-They name no fault. They pass only what `Instance.from_json` would take as it is, and set the few
-other rows apart for it.
+It names no fault. It passes only what `Instance.from_json` would take as it is, and sets the few
+other rows apart for that.
 """
 
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +14,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from askwise.models.features import Bools
-from askwise.service.core.instance import MAX_DEPTH, MAX_ID_LENGTH, MAX_MAGNITUDE, Instance
+from askwise.service.core.instance import MAX_DEPTH, MAX_ID_LENGTH, MAX_MAGNITUDE, Instance, packed
+from askwise.service.errors import Rejected
 
-GROWTH = 6  # how many times longer JSON can come out than it went in, as with 1e15
-NUMBER_BYTES = 25  # the most that a number takes in a JSON list
+_GROWTH = 6  # how many times longer JSON can come out than it went in, as with 1e15
+_NUMBER_BYTES = 25  # the most that a number takes in a JSON list
 _FRAME_BYTES = 50  # the names of an instance's fields
 _PARTS = 16  # a group that fails is checked again in so many parts
 _NUMBERS_AT_ONCE = 30_000  # which stay in the processor's cache
@@ -41,7 +41,7 @@ class Columns:
         items = [item if type(item) is dict else empty for item in items]
         ids = [item.get("id") for item in items]
         features = [item.get("features") for item in items]
-        vectors = [each if type(each) is np.ndarray else _packed(each) for each in features]
+        vectors = [each if type(each) is np.ndarray else packed(each) for each in features]
         return Columns(
             [str(id_) if type(id_) is int and id_.bit_length() < 256 else id_ for id_ in ids],
             vectors,
@@ -64,10 +64,10 @@ class Columns:
         """Rows that are faulty or unusual. Each field of the others fits its share of the size."""
         eighth = (max_bytes - _FRAME_BYTES) // 8
         checks: list[tuple[list[Any], Callable[[list[Any]], bool]]] = [
-            (self.ids, partial(_are_ids, longest=min(MAX_ID_LENGTH, eighth // GROWTH))),
-            (self.vectors, partial(_are_vectors, widest=4 * eighth // NUMBER_BYTES)),
+            (self.ids, partial(_are_ids, longest=min(MAX_ID_LENGTH, eighth // _GROWTH))),
+            (self.vectors, partial(_are_vectors, widest=4 * eighth // _NUMBER_BYTES)),
             (self.named, partial(_are_objects, room=4 * eighth)),
-            (self.texts, partial(_are_texts, longest=2 * eighth // GROWTH)),
+            (self.texts, partial(_are_texts, longest=2 * eighth // _GROWTH)),
             (self.metas, partial(_are_objects, room=eighth)),
         ]
         contents = zip(self.vectors, self.named, self.texts, strict=True)
@@ -77,13 +77,15 @@ class Columns:
         return rows
 
 
-def _packed(features: object) -> Any:
-    if type(features) is not list:
-        return None
-    try:  # unlike NumPy, struct refuses a string or a null
-        return np.frombuffer(struct.pack(f"{len(features)}d", *features))
-    except (struct.error, OverflowError):
-        return None
+def check_size(instance: Instance, max_bytes: int) -> None:
+    """As JSON, whichever format it came in. A vector is written out only if it may be too long."""
+    width = instance.width or 0
+    others = [instance.id, None if width else instance.features, instance.text, instance.meta]
+    if _FRAME_BYTES + _NUMBER_BYTES * width + len(to_json(others)) <= max_bytes:
+        return
+    if (size := len(to_json(instance.to_json()))) > max_bytes:
+        cause = f"the instance takes {size:,} bytes, over the limit of {max_bytes:,}"
+        raise Rejected("too_large", cause)
 
 
 def _failing(

@@ -1,18 +1,51 @@
-"""Records of the predictions topic in Arrow: the JSON form's fields, as columns."""
+"""Writing instances and predictions in Arrow: the JSON form's fields, as columns."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import to_json
 
 from askwise.models import Prediction
 from askwise.models.features import Bools, Floats
 from askwise.service.core.batch import Batch
+from askwise.service.core.instance import Json
 from askwise.service.core.prediction.decider import most_probable, ranked_where
-from askwise.service.serialization.arrow.opening import record_batches, refusing_damage
-from askwise.service.serialization.arrow.writing import json_texts, stream_of
-from askwise.service.serialization.json import MAX_INSTANCES_A_RECORD
+from askwise.service.serialization.formats.arrow import OWN_MARK
+from askwise.service.serialization.formats.arrow_reading import record_batches, refusing_damage
+from askwise.service.serialization.formats.base import MAX_INSTANCES_A_RECORD
+
+
+def stream_of(batch: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def json_texts(values: Sequence[object]) -> Any:
+    """Unlike a struct, they keep each object's own names, types and order."""
+    return pa.array([None if each is None else to_json(each) for each in values], pa.string())
+
+
+def instances_stream(instances: Sequence[Json]) -> bytes:
+    columns = {}
+    for name in ("id", "features", "text", "meta"):
+        values: list[Any] = [instance.get(name) for instance in instances]
+        if any(value is not None for value in values):
+            columns[name] = _column(name, values)
+    return stream_of(pa.record_batch(columns, metadata={OWN_MARK: b""}))
+
+
+def _column(name: str, values: list[Any]) -> Any:
+    if name in ("id", "text"):
+        return pa.array([None if each is None else str(each) for each in values], pa.string())
+    if name == "features" and all(isinstance(each, list | None) for each in values):
+        with suppress(pa.ArrowException, OverflowError):  # an integer that no float equals
+            return pa.array(values, pa.list_(pa.float64()))
+    return json_texts(values)
 
 
 def prediction_table(

@@ -1,22 +1,39 @@
-"""Bytes to JSON values, leniently, so that one bad instance does not spoil its whole batch."""
+"""JSON records: read leniently, so that one bad instance does not spoil its batch, and written."""
 
 import json
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
-from askwise.service.core.instance import MAX_DEPTH
+from askwise.service.core.instance import MAX_DEPTH, Json
 from askwise.service.errors import Rejected
-from askwise.service.serialization.arrow.framing import is_arrow
+from askwise.service.serialization.formats.arrow import is_arrow
+from askwise.service.serialization.formats.base import (
+    MAX_INSTANCES_A_RECORD,
+    MAX_VALUES,
+    Decoded,
+    Deserializer,
+    is_framed,
+)
 from askwise.service.settings.fields import unquoted
-from askwise.service.transports.base import MAX_EXPANDED_BYTES, Oversized
-
-MAX_INSTANCES_A_RECORD = 100_000
-MAX_VALUES = 5_000_000  # in Python, each takes up to a hundred bytes
+from askwise.service.transports.base import MAX_EXPANDED_BYTES, Outgoing, Oversized
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
 _KEPT_DEPTH = 2 * MAX_DEPTH
+_OPEN, _CLOSE = b'{"instances":[', b"]}"
+NO_INSTANCES = _OPEN + _CLOSE
+EMPTY_BATCH_BYTES = len(NO_INSTANCES)
+_OWN_BATCH = re.compile(rb'\s*\{\s*"instances"\s*:\s*\[')
+
+
+class JsonDeserializer(Deserializer):
+    def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
+        return Decoded(parse_record(value))
+
+    def is_own(self, value: bytes) -> bool:
+        return bool(_OWN_BATCH.match(value))
 
 
 def parse_record(value: bytes | None) -> object:
@@ -91,6 +108,51 @@ def items_of(value: Any) -> list[Any]:
     return items
 
 
-def is_framed(value: bytes) -> bool:
-    """Confluent's framing is a zero and a schema's id, or a one and its GUID."""
-    return (len(value) >= 5 and value[0] == 0) or (len(value) >= 17 and value[0] == 1)
+def batch_of(items: list[Any]) -> bytes:
+    return encode({"instances": items})
+
+
+def encode(value: object) -> bytes:
+    """It writes again whatever `parse_record` lets through."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+class Encoded(NamedTuple):
+    """An example has a key, and a record of its own. Instances have none, and share one."""
+
+    value: bytes
+    key: bytes | None = None
+
+    @property
+    def bytes_alone(self) -> int:
+        return len(self.value) + (EMPTY_BATCH_BYTES if self.key is None else len(self.key))
+
+    @property
+    def bytes_in_batch(self) -> int:
+        return len(self.value) + len(b",")
+
+
+def encode_instance(instance: Json) -> Encoded:
+    return Encoded(to_json(instance))
+
+
+def encode_example(
+    instance: Json,
+    labels: Sequence[str] | Mapping[str, bool] | None,
+    annotator: str | None,
+    overrules: bool = False,
+) -> Encoded:
+    id_ = str(instance["id"])
+    content = {} if instance.keys() == {"id"} else {"instance": instance}
+    example = {"id": id_, **content, "labels": labels} | ({"overrules": True} if overrules else {})
+    signed = {} if annotator is None else {"annotator": annotator}
+    return Encoded(to_json(example | signed), id_.encode())
+
+
+def instances_record(topic: str, batch: Sequence[Encoded]) -> Outgoing:
+    return Outgoing(topic, _OPEN + b",".join(each.value for each in batch) + _CLOSE)
+
+
+def example_records(topic: str, batch: Sequence[Encoded]) -> list[Outgoing]:
+    return [Outgoing(topic, each.value, each.key) for each in batch]

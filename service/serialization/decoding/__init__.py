@@ -1,1 +1,0 @@
-"""Reading a topic that was not written for askwise."""
