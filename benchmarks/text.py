@@ -25,11 +25,10 @@ MEASURES = ("micro-F1", "macro-F1")
 CONTENDERS = {
     "default": ("askwise", {}),
     "random": ("askwise, random queries", {"strategy": "random"}),
-    "edition-1": ("edition 1 (words alone)", {"edition": 1, "word_vectors": False, "survey": True}),
+    "words-alone": ("no word vectors", {"word_vectors": False}),
     "minilm": ("MiniLM + logistic regression, random queries", {}),
     "opaque-names": ("names that say nothing", {}),
     "shuffled-names": ("every name on the wrong label", {}),
-    "survey": ("with surveys", {"survey": True}),
     "embedding": ("with sentence embeddings", {"embedding": True}),
 }
 

@@ -75,13 +75,15 @@ def main():
     parser.add_argument("--instances", type=int, default=10_000, help="for a worker; 0 for none")
     parser.add_argument("--embedding", action="store_true", help="also with sentence embeddings")
     parser.add_argument(
-        "--release", metavar="PYTHON", help="has askwise 0.1, the peer; by default it is edition 1"
+        "--release",
+        metavar="PYTHON",
+        help="has askwise 0.1, the peer; by default it is words alone",
     )
     options = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for ONNX Runtime
-    edition_1 = sys.executable, {"edition": 1, "word_vectors": False}
+    words_alone = sys.executable, {"word_vectors": False}
     peer, how = (
-        ("askwise 0.1", (options.release, {})) if options.release else ("edition 1", edition_1)
+        ("askwise 0.1", (options.release, {})) if options.release else ("words alone", words_alone)
     )
     contenders = {peer: how, "default": (sys.executable, {})}
     if options.embedding:

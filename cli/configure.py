@@ -27,9 +27,6 @@ def configure(
         list[str] | None, Option(metavar="RULE", help="Keeps the others, unlike --rule.")
     ] = None,
     drop_rule: Annotated[list[str] | None, Option(metavar="RULE", help="Keeps the others.")] = None,
-    upgrade: Annotated[
-        bool, Option("--upgrade", help="Give an older stream the defaults of a new one.")
-    ] = False,
     width: Annotated[
         int | None,
         Option(metavar="N", min=1, help="The length of vectors. Answers for others are set aside."),
@@ -42,7 +39,7 @@ def configure(
 
     What no flag names stays as it is. With no such flag, it takes the variables and --config.
     """
-    from askwise.service.core.state.config import EDITION, LABEL_TEXTS
+    from askwise.service.core.state.config import LABEL_TEXTS
     from askwise.service.operations.configure import (
         LabelChanges,
         keep_answers,
@@ -54,7 +51,6 @@ def configure(
     from askwise.service.storage.journal import Journal, read_ledger
     from askwise.service.transports import connect
 
-    stream = stream | {"edition": EDITION} if upgrade else stream
     settings = load_settings(config, name=name, broker=broker, **stream)
     labels = LabelChanges(
         add_label or (), rename_label or (), retire_label or (), add_rule or (), drop_rule or ()
@@ -74,8 +70,6 @@ def configure(
             changes |= resize(journal, width) if width else {}
     for setting, before, after in spelled_changes(changes):
         print(f"{setting}: {before} -> {after}")
-    if "label_descriptions" in changes and ledger.config.edition < EDITION:
-        print("Queries carry the descriptions. The model uses them after `configure --upgrade`.")
     if "width" in changes and (set_aside := ledger.examples.set_aside()):
         print(f"Set aside: {counted(len(set_aside), 'answer')}. `askwise status` says why.")
     if "rules" in changes and (breaking := len(ledger.examples.breaking)):

@@ -14,7 +14,6 @@ from askwise.service.errors import quoted
 
 _LABELS_SHOWN = 12
 _HALF_JUDGED = "{half_judged:,}, still open for their other labels"
-_UPGRADE = "`askwise configure --upgrade` lets the model use word vectors and the labels' names"
 _BACKLOG_LOST = "has stopped: the instances that waited have left the topic, so send them again"
 _ANSWERS_SHOWN = 5
 _COMPARED = {"others": "the other annotators'", "earlier": "their own earlier ones"}
@@ -61,7 +60,6 @@ def status(
 
 
 def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
-    from askwise.service.core.state.config import EDITION
 
     config, labels = report["config"], report["config"]["labels"]
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
@@ -75,7 +73,6 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         *_rule_lines(config["rules"], report["rule_breaks"]),
         ("model", f"{config['model']}, choosing by {config['strategy']}"),
         *[("width", f"{report['width']} features")] * bool(report["width"]),
-        *[("upgrade", _UPGRADE)] * (config["edition"] < EDITION),
         ("seen", f"{report['seen']:,}"),
         ("asked", "{asked:,} ({skipped:,} skipped, {expired:,} expired)".format(**report)),
         ("pending", f"{report['pending']:,} of at most {config['max_pending']:,}{paused}"),

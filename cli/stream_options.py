@@ -40,7 +40,6 @@ _FLAGS = {
         str, "on, off, or a model2vec model's Hugging Face name or folder.", "on"
     ),
     "embedding": _flag(str, "Sentence embeddings: on, a Hugging Face name or a folder.", "off"),
-    "survey": _flag(bool, "Count hashed words of unasked texts into the journal.", "off"),
     "seed": _flag(int, "Seeds every random choice.", "0"),
     "max_pending": _flag(int, "Asking pauses at this many open queries.", "1000"),
     "query_ttl": _flag(str, "An open query frees its slot after this.", "never", "DURATION"),

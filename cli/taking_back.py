@@ -211,7 +211,7 @@ def _intentions(plan: "Plan", topics: "Topics", can_rewrite: bool) -> Iterator[s
     yield f"Stream {topics.stream!r} has {counted(plan.erased, 'erased id')}. Compacting will:"
     yield (
         f"  replace the {counted(plan.records, 'record')} of {topics.journal} by the "
-        f"{plan.entries:,} that count, after which askwise 0.1.0 cannot read it"
+        f"{plan.entries:,} that count"
     )
     if can_rewrite:
         for topic, count in plan.copies.items():

@@ -1,13 +1,12 @@
 """The history of answers that a model is a function of."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from askwise.models.features import Bools, Features, Floats, Ints
 from askwise.models.features.cues import Meaning
-from askwise.models.features.word_counts import Survey
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,7 @@ class Lessons:
         informative: For each row, whether it judges any label.
         features: Reads the features of the given rows.
         targets: Reads their labels, as rows x labels: 1, 0, or NaN where not judged.
-        surveys: Word counts of unlabelled texts, each with the length that the log had by then.
-        meaning: What the labels are called and what words mean. Streams of edition 1 have none.
-        edition: Which edition of the model learns from it. With 1 it predicts as release 0.1.0 did.
+        meaning: What the labels are called and what words mean.
         outdated: For the column of each label that changed its meaning, how many rows came before
             that. `targets` gives those rows NaN for it.
 
@@ -42,9 +39,7 @@ class Lessons:
     informative: Bools
     features: Callable[[Ints], Features]
     targets: Callable[[Ints], Floats]
-    surveys: Sequence[tuple[int, Survey]] = ()
     meaning: Meaning | None = None
-    edition: int = 2
     outdated: Mapping[int, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -63,10 +58,6 @@ class Lessons:
         stands = self.informative.copy()
         stands[self.replaces[self.replaces >= 0]] = False
         return np.flatnonzero(stands)
-
-    def survey(self) -> Survey:
-        """Of the stream before the last row. What came later would depend on when one asks."""
-        return Survey.total([survey for length, survey in self.surveys if length < len(self)])
 
     def changes_since(self, count: int) -> tuple[Ints, Ints]:
         """The rows that have left the labelled set since `first(count)`, and those that joined."""

@@ -55,9 +55,7 @@ class Fit:
         calibration = Calibration.usual(lessons.label_count)
         usual = retune.meaning.usual_weights if retune.meaning else np.zeros(0)
         prior = np.tile(usual[:, None], lessons.label_count)
-        return Fit(
-            retune, 0, regression, Counts.of(targets, lessons.edition > 1), calibration, prior
-        )
+        return Fit(retune, 0, regression, Counts.of(targets), calibration, prior)
 
     @staticmethod
     def of(retune: Retune, lessons: Lessons) -> "Fit":

@@ -46,7 +46,7 @@ def last_calibration(lessons: Lessons, retuned: int) -> int:
 
 
 def is_settled(lessons: Lessons) -> bool:
-    return lessons.edition > 1 and len(lessons) >= _SETTLED
+    return len(lessons) >= _SETTLED
 
 
 def _stretch(lessons: Lessons, every: int = 1) -> range:

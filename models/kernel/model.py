@@ -22,14 +22,14 @@ The model must be a function of the log alone, because workers read the log in d
 and have to predict alike. So costly work is done at fixed lengths of the log (`milestones.py`),
 and sees only the log up to there. There are three paces:
 
-1. Whenever the log has grown by 20%, a `Retune` fixes the scales, the weights of words and blocks,
+1. Whenever the log has grown by 20%, a `Retune` fixes the scales, the weights of the blocks,
    the kernel's width, the noise and the landmarks, and the regression is built afresh.
 2. Whenever it has grown by 2%, the prior's weights, the keywords, the calibration and the
    thresholds are fitted to leave-one-out scores.
 3. Every answer updates the regression and the base rates at once, and a correction first takes
    out what the earlier answer put in. Up to rounding, the order of these updates does not matter.
 
-From 800 answers on, a model of edition 2 is *settled*, and the first two paces slow down. It
+From 800 answers on, a model is *settled*, and the first two paces slow down. It
 re-tunes at every second step of 20%, and at the others only a model with a residual ridge is built
 afresh. It recalibrates at each step, and about every 500 answers or 2%, whichever is more.
 

@@ -1,6 +1,6 @@
 """How often each label applies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,19 +21,17 @@ class Counts:
     positive: Floats
     judged: Floats
     # Of rows that leave labels unjudged: the volunteered positives, and the negatives.
-    partial: Floats | None = None  # edition 1 does not tell these apart
+    partial: Floats | None = None
 
     @staticmethod
-    def of(targets: Floats, partial: bool = False) -> "Counts":
+    def of(targets: Floats) -> "Counts":
         judged = np.asarray(np.sum(~np.isnan(targets), axis=0), dtype=np.float64)
-        counts = Counts(np.nansum(targets, axis=0, dtype=np.float64), judged)
-        if not partial:
-            return counts
         denied = (targets == 0) & np.isnan(targets).any(axis=1, keepdims=True)
-        return replace(counts, partial=np.sum([volunteered(targets), denied], axis=1, dtype=float))
+        partial = np.sum([volunteered(targets), denied], axis=1, dtype=float)
+        return Counts(np.nansum(targets, axis=0, dtype=np.float64), judged, partial)
 
     def plus(self, targets: Floats, sign: int) -> "Counts":
-        more, partial = Counts.of(targets, partial=True), self.partial
+        more, partial = Counts.of(targets), self.partial
         if partial is not None and more.partial is not None:
             partial = partial + sign * more.partial
         positive, judged = self.positive + sign * more.positive, self.judged + sign * more.judged

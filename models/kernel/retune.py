@@ -17,7 +17,6 @@ from askwise.models.kernel.regression import TrainingRows
 from askwise.models.kernel.samples import evenly, sample
 from askwise.models.kernel.scorer import Scorers
 from askwise.models.kernel.tuning import Tuning
-from askwise.models.kernel.word_weights import weigh_words
 from askwise.models.lessons import Lessons, read
 
 SPARE_COLUMNS = 4096
@@ -53,15 +52,13 @@ class Retune:
         features, cues = with_meaning(meaning, features)
         rates = Counts.of(targets).rates()
         nystrom = len(lessons.current()) > max_landmarks
-        markers = lessons.edition > 1
-        scaler = Scaler.fit(features, SPARE_COLUMNS, markers)
+        scaler = Scaler.fit(features, SPARE_COLUMNS, markers=True)
         if nystrom and scaler.has_many_columns():  # the landmarks hold too few of the telling ones
             more = lessons.features(sample(lessons, _VOCABULARY_ROWS))
             scaler = Scaler.fit(
-                meaning.with_vectors(more) if meaning else more, SPARE_COLUMNS, markers
+                meaning.with_vectors(more) if meaning else more, SPARE_COLUMNS, markers=True
             )
         residuals = targets - rates
-        scaler = weigh_words(scaler, lessons.survey(), features, residuals)
         scaler = weigh_word_vectors(scaler, features, residuals)
         scaler = weigh_blocks(scaler, features, residuals)
         rows = scaler.transform(features)

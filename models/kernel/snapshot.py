@@ -59,7 +59,7 @@ def load(state: State, lessons: Lessons, settings: FitSettings) -> Fit:
             solution=_array(state, "solution", fit.regression.solution.shape),
         )
         positive, judged = _array(state, "counts", (2, labels))
-        partial = _array(state, "partial", (2, labels)) if lessons.edition > 1 else None
+        partial = _array(state, "partial", (2, labels))
         counts = Counts(positive, judged, partial)
         fit = replace(fit, length=len(lessons), regression=regression, counts=counts)
     if "remainder" in state:

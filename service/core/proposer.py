@@ -10,7 +10,6 @@ from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
 from askwise.service.core.selection.chooser import Chooser, Ownership
-from askwise.service.core.selection.word_counter import WordCounter
 from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained
@@ -37,7 +36,7 @@ class Proposer:
         self._ledger, self._record, self._now = ledger, record, now
         self._on_model_error = on_model_error
         self.chooser = Chooser(ledger.config.seed)
-        self._probe, self._words = Probe(), WordCounter()
+        self._probe = Probe()
         self._generation = ledger.generation
         self._estimated: tuple[int, ...] = ()
 
@@ -93,12 +92,8 @@ class Proposer:
         else:
             self._record([entry])
 
-    def ask(
-        self, pool: Batch, trained: Trained, owned: Ownership, entry_bytes: int | None = None
-    ) -> list[Asked]:
-        """Counts the pool's words, and chooses. Returns the queries that the fold accepted."""
-        ledger = self._ledger
-        self._record(self._words.propose(pool, ledger, entry_bytes))
+    def ask(self, pool: Batch, trained: Trained, owned: Ownership) -> list[Asked]:
+        """Returns the queries that the fold accepted."""
         if is_gone := self.forget():
             pool = pool.without(is_gone)
         if not owned.partitions:
@@ -135,10 +130,9 @@ class Proposer:
 
     def state(self) -> tuple[list[Instance], Json]:
         """The candidates, and what else `resume` needs."""
-        notes = {"chooser": self.chooser.notes(), "surveyor": self._words.notes()}
+        notes = {"chooser": self.chooser.notes()}
         return self.chooser.candidates(), notes
 
     def resume(self, candidates: Sequence[Instance], notes: Json) -> None:
-        self._words = WordCounter(notes.get("surveyor"))
         if "chooser" in notes:
             self.chooser.resume(candidates, notes["chooser"])

@@ -65,14 +65,10 @@ class Recipe(NamedTuple):
         return replace(
             plain,
             features=lambda rows: self.extend(plain.features(rows), keep=True),
-            surveys=[(length - start, survey) for length, survey in ledger.surveys],
             meaning=self._meaning(ledger.config),
-            edition=ledger.config.edition,
         )
 
-    def _meaning(self, config: StreamConfig) -> Meaning | None:
-        if config.edition < 2:
-            return None
+    def _meaning(self, config: StreamConfig) -> Meaning:
         described, keywords = config.label_descriptions, config.label_keywords
         labels = (
             LabelText(name, described.get(name, ""), keywords.get(name, ()))
@@ -120,7 +116,7 @@ class Trained:
         if not len(features):
             return self.decider.undecided(Prediction(*np.zeros((2, 0, len(self.labels.names)))))
         prediction = self.model.predict(self.recipe.extend(features, keep))
-        knows_names = self.lessons.meaning is not None and isinstance(self.model, KernelModel)
+        knows_names = isinstance(self.model, KernelModel)
         return (
             self.decider.decide(prediction)
             if self.version or knows_names

@@ -16,7 +16,7 @@ from askwise.service.core.reports.annotations import rule_breaks, suspects
 from askwise.service.core.reports.label_estimates import can_estimate, label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import quality
-from askwise.service.core.state.config import DECISION_SETTINGS, EDITION
+from askwise.service.core.state.config import DECISION_SETTINGS
 from askwise.service.core.state.entries import (
     Erased,
     Readmitted,
@@ -66,9 +66,7 @@ class ActiveLearner:
         decide: For any label, or "*" for all, a threshold, "precision>=0.9" or "recall>=0.9".
         unsure: True, or a factor of odds, to tell which decisions are too close to act on.
         rules: Such as "crash implies bug", "at most one of a, b" or "exactly one of a, b".
-        edition: 1 for the kernel model of askwise 0.1, which knows nothing before it is taught.
         embedding: True for sentence embeddings of texts, or a Hugging Face name or a folder.
-        survey: Whether the words of texts that were not asked for are counted and learned from.
         max_pending: Asking pauses while this many queries are unanswered.
         query_ttl: After this long (seconds, or such as "12h") a query no longer counts as pending.
         audit_share: The share of queries that are drawn at random, for `quality`.
@@ -97,9 +95,7 @@ class ActiveLearner:
         decide: Mapping[str, float | str] | float | str | None = None,
         unsure: bool | float = False,
         rules: Sequence[str] | None = None,
-        edition: int = EDITION,
         embedding: bool | str | None = None,
-        survey: bool = False,
         max_pending: int = 1000,
         query_ttl: float | str | None = None,
         audit_share: float = 0.1,
@@ -336,15 +332,13 @@ class ActiveLearner:
         *,
         model: object = None,
         strategy: object = None,
-        upgrade: bool = False,
         word_vectors: bool | str | PathLike[str] | None = None,
     ) -> Self:
         """A file runs no code, so a `model` or `strategy` of your own must be given again.
 
-        With `upgrade`, a learner that an earlier release saved gets the defaults of a new one, and
-        learns its answers again. `word_vectors` replaces the saved ones, such as a moved folder.
+        `word_vectors` replaces the saved ones, such as a moved folder.
         """
-        archive = saved_archive(path, model, strategy, upgrade, word_vectors)
+        archive = saved_archive(path, model, strategy, word_vectors)
         learner = cls.__new__(cls)
         learner._stream = LocalStream(archive, model, strategy)
         return learner

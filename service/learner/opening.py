@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from askwise.service.core.state.config import EDITION, StreamConfig
+from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import (
     Configured,
 )
@@ -42,7 +42,6 @@ def saved_archive(
     path: str | PathLike[str],
     model: object,
     strategy: object,
-    upgrade: bool,
     word_vectors: bool | str | PathLike[str] | None,
 ) -> Archive:
     archive = read_archive(Path(path))
@@ -55,8 +54,7 @@ def saved_archive(
             raise InputError(f"{path} was saved with the {kind} {saved}: pass it as {kind}=")
         if isinstance(given, str) and given != saved:
             raise InputError(f"{path} was saved with the {kind} {saved}, not {given}")
-    changes: dict[str, Any] = {"edition": EDITION} if upgrade else {}
-    changes |= _table_setting(word_vectors)
+    changes = _table_setting(word_vectors)
     ledger = archive.ledger
     if changes and (after := revised(ledger, changes)) != config:
         ledger.fold(ledger.offset, now(), Configured(ledger.revision + 1, after))

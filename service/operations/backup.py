@@ -123,7 +123,6 @@ def back_up(
         with closing(scan(transport, topics.dead_letters)) as records:
             file.add_records("dead_letters", kept(records))
         manifest = Manifest(
-            format=2 if folder else 1,
             id=uuid4().hex,
             stream=topics.stream,
             time=round(1000 * time.time()),

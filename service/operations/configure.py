@@ -9,21 +9,20 @@ from difflib import get_close_matches
 from typing import Any
 
 from askwise.service.core.state.config import (
-    EDITION,
     LABEL_TEXTS,
     MODEL_SETTINGS,
     StreamConfig,
     label_key,
 )
 from askwise.service.core.state.entries import Beginning, Configured, Resized
-from askwise.service.core.state.label_texts import OnFault, matched, refuse
+from askwise.service.core.state.label_texts import matched
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.rule_changes import edited_rules, matched_rules
 from askwise.service.core.state.targets import EVERY_LABEL, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.pipeline.by_name import allowed_modules, build_recipe
-from askwise.service.pipeline.revising import NEED_UPGRADE, revised
+from askwise.service.pipeline.revising import revised
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Transport
@@ -70,7 +69,7 @@ def record_or_follow(
     """The first worker's settings become the record. Later ones cannot change it by starting."""
     ledger, wanted = journal.ledger, settings.stream_changes()
     if not ledger.revision:
-        first = _checked(ledger, wanted, {}, settings, _leave_out)
+        first = _checked(ledger, wanted, {}, settings)
         journal.propose([Configured(1, first, beginning=beginning)])
     config = ledger.config
     for name in wanted.keys() & _BY_LABEL:
@@ -83,12 +82,11 @@ def record_or_follow(
         with suppress(InputError):  # they differ, which is told below
             wanted["rules"] = matched_rules(wanted["rules"], config.labels, {})
     for name, (recorded, own) in differences(config, wanted).items():
-        outdated = config.edition < EDITION and name in NEED_UPGRADE
         for setting, theirs, ours in spelled_changes({name: (recorded, own)}):
             log.warning(
                 "following the stream's recorded %s (%s), not this worker's (%s); "
-                "use `askwise configure%s` to change it",
-                *(setting, theirs, ours, " --upgrade" if outdated else ""),
+                "use `askwise configure` to change it",
+                *(setting, theirs, ours),
             )
 
 
@@ -100,18 +98,17 @@ def reconfigure(
 ) -> dict[str, tuple[Any, Any]]:
     """Record the settings, or `only` some, on top of the configuration. Returns what changed."""
     given = {k: v for k, v in settings.stream_changes().items() if only is None or k in only}
-    ledger, on_bad_description = journal.ledger, _leave_out if only is None else refuse
+    ledger = journal.ledger
     while True:
         before = ledger.config
         names, renames = (labels or LabelChanges()).apply(given.get("labels", before.labels))
-        after = _checked(ledger, given | {"labels": names}, renames, settings, on_bad_description)
+        after = _checked(ledger, given | {"labels": names}, renames, settings)
         if labels and (labels.add_rules or labels.drop_rules):
             rules = edited_rules(after, renames, labels.add_rules, labels.drop_rules)
             after = after.model_copy(update={"rules": rules})
         if after == before:
             return {}
-        retimes = after.query_ttl != before.query_ttl
-        entry = Configured(ledger.revision + 1, after, renames, retimes=retimes)
+        entry = Configured(ledger.revision + 1, after, renames)
         if journal.propose([entry]) == [Outcome.ACCEPTED]:
             return differences(before, dict(after))
 
@@ -172,22 +169,16 @@ def spelled(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def _leave_out(fault: str) -> None:
-    """To askwise 0.1 descriptions were only the page's, so a settings file may hold any."""
-    log.warning("%s; that is not recorded", fault)
-
-
 def _checked(
     ledger: Ledger,
     changes: Mapping[str, Any],
     renames: Mapping[str, str],
     settings: Settings,
-    on_bad_description: OnFault,
 ) -> StreamConfig:
     before = ledger.config
     if not changes.get("labels"):
         raise InputError(f"stream {settings.name!r} needs its labels: --labels a,b,c")
-    after = revised(ledger, changes, renames, on_bad_description)
+    after = revised(ledger, changes, renames)
     changed = differences(before, dict(after)).keys()
     may_lack_evidence = after.model != "kernel" and measured_target(after.decide)
     if not before.labels or changed & RECIPE_FIELDS or ("decide" in changed and may_lack_evidence):

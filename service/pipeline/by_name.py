@@ -57,7 +57,7 @@ def build_recipe(
             "have. Use the model `kernel`, or give a fixed threshold such as 0.8"
         )
     if embedder is None and config.embedding is not None:
-        sentences = SentenceModel(config.embedding, config.edition)
+        sentences = SentenceModel(config.embedding)
         embedder = Embedder(sentences, sentences.method)
     if table is None and config.word_vectors is not None:
         table = word_vectors(config.word_vectors, config.word_vectors_digest)

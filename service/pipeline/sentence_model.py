@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from askwise.models.features import Floats
-from askwise.service.core.state.config import DEFAULT_EMBEDDING, EDITION
+from askwise.service.core.state.config import DEFAULT_EMBEDDING
 from askwise.service.errors import InputError
 from askwise.service.pipeline.model_files import file_finder
 
@@ -40,10 +40,6 @@ class _Method(NamedTuple):
     pools_prompt: bool = True
 
     @staticmethod
-    def of_edition_1(pooling: dict[str, Any]) -> "_Method":
-        return _Method("cls" if pooling.get("pooling_mode_cls_token") else "mean")
-
-    @staticmethod
     def declared(pooling: dict[str, Any], usage: dict[str, Any]) -> "_Method":
         """From the files of sentence-transformers, in their older or newer form."""
         flags = [key for key, on in pooling.items() if on and key.startswith("pooling_mode_")]
@@ -58,14 +54,14 @@ class _Method(NamedTuple):
 
 
 class SentenceModel:
-    def __init__(self, name: str, edition: int = EDITION) -> None:
+    def __init__(self, name: str) -> None:
         try:
             import onnxruntime
             import tokenizers
         except ImportError:
             raise InputError("embeddings need askwise's `embeddings` extra installed") from None
         default = name == DEFAULT_EMBEDDING and not Path(name).is_dir()
-        find = file_finder(f"{name}@{DEFAULT_REVISION}" if default and edition > 1 else name)
+        find = file_finder(f"{name}@{DEFAULT_REVISION}" if default else name)
         weights, vocabulary = _weights(find), find("tokenizer.json")
         if weights is None or vocabulary is None:
             raise InputError(
@@ -74,7 +70,7 @@ class SentenceModel:
             )
         # The default has neither file. Not asking for them lets it start offline from any cache.
         pooling_file = None if default else find("1_Pooling/config.json")
-        usage_file = None if default or edition == 1 else find("config_sentence_transformers.json")
+        usage_file = None if default else find("config_sentence_transformers.json")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(
             os.environ.get("OMP_NUM_THREADS", "0").split(",")[0] or 0
@@ -82,10 +78,7 @@ class SentenceModel:
         try:
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
-            pooling = _settings(pooling_file)
-            self._method = first = _Method.of_edition_1(pooling)
-            if edition > 1:
-                self._method = _Method.declared(pooling, _settings(usage_file))
+            self._method = _Method.declared(_settings(pooling_file), _settings(usage_file))
         except Exception as error:  # these libraries raise plain Exceptions
             raise InputError(f"embedding {name!r} cannot be loaded: {error}") from None
         self._tokenizer.no_padding()
@@ -94,8 +87,7 @@ class SentenceModel:
         self._unpooled = 0
         if not self._method.pools_prompt and self._method.pooling != "cls":
             self._unpooled = len(self._tokenizer.encode(self._method.prompt).ids) - 1
-        # Empty where the vectors are those of edition 1, whose saved models name no method.
-        self.method = "" if self._method == first else json.dumps(self._method)
+        self.method = "" if self._method == _Method("mean") else json.dumps(self._method)
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         """Only texts of one length run together, so no padding makes one depend on another."""

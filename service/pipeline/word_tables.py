@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from askwise.models.features.word_vectors import TokenTable, WordVectors
-from askwise.service.core.state.config import DEFAULT_WORD_VECTORS
+from askwise.service.core.state.config import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
 from askwise.service.errors import InputError
 from askwise.service.pipeline.model_files import file_finder
 
 # Known beforehand, so that a stream can record it without reading the table.
-_BUILT_IN_DIGEST = "66d5a93ec5d940d8"
 
 
 class _Files(NamedTuple):
@@ -30,7 +29,11 @@ class _Files(NamedTuple):
 
 
 def table_digest(name: str) -> str:
-    return _BUILT_IN_DIGEST if name == DEFAULT_WORD_VECTORS else _model2vec_files(name).digest()
+    return (
+        DEFAULT_WORD_VECTORS_DIGEST
+        if name == DEFAULT_WORD_VECTORS
+        else _model2vec_files(name).digest()
+    )
 
 
 def word_vectors(name: str, digest: str | None = None) -> WordVectors:
@@ -65,7 +68,7 @@ def _built_in() -> TokenTable:
         folder / "weights/l2_supercat_256.safetensors",
         folder / "tokenizers/l2_supercat_tokenizer_config.json",
     )
-    if files.digest() != _BUILT_IN_DIGEST:
+    if files.digest() != DEFAULT_WORD_VECTORS_DIGEST:
         raise InputError(f"the word vectors in {folder} are not askwise's: install askwise again")
     [table] = load_file(files.tensors).values()
     tokenizer = Tokenizer.from_file(str(files.tokenizer))

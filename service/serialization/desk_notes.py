@@ -5,7 +5,6 @@ from dataclasses import replace
 from askwise.service.core.instance import Json
 from askwise.service.core.state.entries import Answered
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.versions import config_version
 
 
 def shown_revision(answer: Json, ledger: Ledger) -> int | None:
@@ -15,9 +14,9 @@ def shown_revision(answer: Json, ledger: Ledger) -> int | None:
 
 
 def with_desk_notes(entry: Answered, answer: Json, ledger: Ledger) -> Answered:
-    """Says whether the answer closes the id's latest query. Before format 4, every answer did."""
+    """Says whether the answer closes the id's latest query."""
     query = ledger.repeats.get(entry.id) or ledger.queries.get(entry.id)
-    if "desk" not in answer or query is None or config_version(ledger.config) < 4:
+    if "desk" not in answer or query is None:
         return entry
     round_, latest = answer.get("round", 1), query.asked.round + ledger.erased.past_rounds(entry.id)
     if isinstance(round_, int) and round_ < latest:

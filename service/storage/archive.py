@@ -19,8 +19,8 @@ from pydantic_core import from_json, to_json
 from askwise.models.base import State
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.prediction.decider import Decider
-from askwise.service.core.state.entries import FutureFormat
-from askwise.service.core.state.ledger import Ledger, Outcome
+from askwise.service.core.state.entries import FORMAT_VERSION, Configured, FutureFormat
+from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Recipe, Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.storage.archive_columns import (
@@ -30,9 +30,10 @@ from askwise.service.storage.archive_columns import (
     split_entries,
     split_instances,
 )
+from askwise.service.storage.dump import fold_again
+from askwise.service.storage.migration import is_todays_model, migrate
 from askwise.service.storage.output import Kind, Output
 
-FORMAT_VERSION = 4  # raise it whenever the journal's is raised
 # Raise this when the same entries no longer train the same model, as when hashing changes.
 MODEL_LAYOUT = 1
 _HEADER = "askwise.json"
@@ -173,12 +174,20 @@ def unpack_archive(header: Json, arrays: Arrays) -> Archive:
     if header.get("without_data"):
         raise InputError("it holds no data, so it cannot be taught; `Predictor` predicts with it")
     instances, ledger = join_instances(header["instances"], arrays), Ledger()
-    same_layout = header["model_layout"] == MODEL_LAYOUT
-    if same_layout and header["drift"] is not None:
-        ledger.forgetting.resume(header["drift"])
-    for offset, time, entry in join_entries(header["entries"], instances):
-        if (outcome := ledger.fold(offset, time, entry)) is not Outcome.ACCEPTED:
-            raise ValueError(f"entry {offset} is {outcome}")
+    table, is_old = header["entries"], header["format"] < FORMAT_VERSION
+    has_model = header["model_layout"] == MODEL_LAYOUT
+    if (drift := header["drift"] if has_model and not is_old else None) is not None:
+        ledger.forgetting.resume(drift)
+    settings = dict(
+        zip(table["configured"]["revision"], table["configured"]["config"], strict=True)
+    )
+    if is_old:
+        has_model = has_model and is_todays_model(table["types"], settings[max(settings)])
+    for offset, time, entry in join_entries(table, instances):
+        if is_old:
+            recorded = settings[entry.revision] if isinstance(entry, Configured) else None
+            entry = migrate(entry, recorded, time, ledger)
+        fold_again(ledger, offset, time, entry)
     ledger.offset, ledger.time = header["offset"], header["time"]
 
     def folder(prefix: str) -> Arrays:
@@ -186,10 +195,10 @@ def unpack_archive(header: Json, arrays: Arrays) -> Archive:
 
     return Archive(
         ledger,
-        folder("model/") if same_layout else None,
+        folder("model/") if has_model else None,
         header["model_version"],
         instances[: header["candidates"]],
         header["notes"],
         folder("embedding/"),
-        header["drift"],
+        drift,
     )

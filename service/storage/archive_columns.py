@@ -18,6 +18,7 @@ from askwise.service.core.reports.annotations import WATCHED_QUERIES
 from askwise.service.core.state.drift import LEAST_PROBABILITY
 from askwise.service.core.state.entries import Entry
 from askwise.service.core.state.ledger import Accepted
+from askwise.service.storage.migration import DROPPED_TYPES
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -74,6 +75,8 @@ def join_entries(table: Json, instances: Sequence[Instance]) -> Iterator[Accepte
         if name in table
     }
     for offset, time, name in zip(table["offsets"], table["times"], table["types"], strict=True):
+        if name in DROPPED_TYPES:
+            continue
         if (entry := next(entries[name], None)) is None:
             raise ValueError(f"entry {offset} is missing")
         yield Accepted(offset, time, entry)

@@ -34,7 +34,7 @@ class Reading(BaseModel):
 
 
 class Manifest(BaseModel):
-    format: int  # the oldest that can hold the stream: 2 for a labelling folder, or else 1
+    format: int = FORMAT_VERSION
     id: str
     stream: str
     time: int

@@ -5,6 +5,7 @@ Whoever has read the journal up to the head has that state already, and passes o
 finds the head at the journal's beginning gathers the parts, and uses them only if they are whole.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -12,10 +13,19 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from askwise.service.core.state.entries import Unreadable, decode_entry, encode_entry
+from askwise.service.core.state.entries import (
+    FORMAT_VERSION,
+    Entry,
+    Estimated,
+    Excluded,
+    Probed,
+    Unreadable,
+    encode_entry,
+)
 from askwise.service.core.state.ledger import Accepted, Ledger, Outcome
+from askwise.service.storage.migration import DROPPED, read_entry
 
-_PREFIX = b'{"v":4,"dump":'  # so that earlier releases halt at it
+_PREFIX = re.compile(rb'\{"v":(\d+),"dump":')
 _ENVELOPE_BYTES = 200
 _CHARACTER_BYTES = 4  # at most, even once it is escaped
 
@@ -48,11 +58,12 @@ _RECORD: TypeAdapter[Head | Part | Filler] = TypeAdapter(
 
 
 def is_of_dump(record: bytes | None) -> bool:
-    return record is not None and record.startswith(_PREFIX)
+    found = _PREFIX.match(record or b"")
+    return found is not None and int(found[1]) <= FORMAT_VERSION
 
 
 def encode_dump_record(record: Head | Part | Filler) -> bytes:
-    return to_json({"v": 4, **_RECORD.dump_python(record)})
+    return to_json({"v": FORMAT_VERSION, **_RECORD.dump_python(record)})
 
 
 def decode_dump_record(record: bytes | None) -> Head | Part | Filler | None:
@@ -75,13 +86,22 @@ def records_in(text: str) -> Iterator[tuple[int, int, bytes]]:
         yield int(offset), int(time), record.encode()
 
 
+def fold_again(ledger: Ledger, offset: int, time: int, entry: Entry | Unreadable) -> None:
+    """Folds an entry that was accepted once. Raises ValueError if it is not now.
+
+    A measurement may be refused, as it names rows of a log that another release numbered.
+    """
+    outcome = ledger.fold(offset, time, entry)
+    may_go = entry is DROPPED or isinstance(entry, Probed | Estimated | Excluded)
+    if outcome is not Outcome.ACCEPTED and not may_go:
+        cause = entry.cause if isinstance(entry, Unreadable) else outcome
+        raise ValueError(f"entry {offset} is not accepted: {cause}")
+
+
 def fold_dump(text: str, ledger: Ledger) -> None:
     """Into a new ledger. Raises ValueError if the text is damaged."""
     for offset, time, record in records_in(text):
-        entry = decode_entry(record)
-        if (outcome := ledger.fold(offset, time, entry)) is not Outcome.ACCEPTED:
-            cause = entry.cause if isinstance(entry, Unreadable) else outcome
-            raise ValueError(f"entry {offset} is not accepted: {cause}")
+        fold_again(ledger, offset, time, read_entry(record, time, ledger))
     ledger.offset, ledger.time = map(int, text.partition("\n")[0].split(" "))
 
 

@@ -12,6 +12,7 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.errors import InputError
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.dump import Gathering, Head, decode_dump_record, fold_dump, is_of_dump
+from askwise.service.storage.migration import DROPPED, read_entry
 from askwise.service.transports import connect
 from askwise.service.transports.base import (
     BrokerRefusal,
@@ -29,7 +30,6 @@ _POLL_SECONDS = 0.1
 _PATIENCE = 200  # empty polls in a row, while entries are known to be there
 _MOST_REREAD = 5000  # entries, or the end of a long replay would start it all over
 _LOST = "it was deleted or has lost records. Start again to carry on from what it holds now"
-_OF_DUMP = Unreadable("it is part of a dump")
 
 OnProgress: TypeAlias = Callable[[int, int], None]
 
@@ -265,8 +265,9 @@ class _OpeningDump:
 
 
 def fold_record(ledger: Ledger, record: Record) -> Outcome:
-    entry = _OF_DUMP if is_of_dump(record.value) else decode_entry(record.value)
-    if isinstance(entry, Unreadable) and entry is not _OF_DUMP:
+    value = record.value
+    entry = DROPPED if is_of_dump(value) else read_entry(value, record.timestamp, ledger)
+    if isinstance(entry, Unreadable) and entry is not DROPPED:
         log.warning("passing over journal entry %d: %s", record.offset, entry.cause)
     return ledger.fold(record.offset, record.timestamp, entry)
 

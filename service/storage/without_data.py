@@ -14,12 +14,11 @@ from askwise.models.kernel import KernelModel
 from askwise.service.core.instance import Json
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.state.config import DECISION_SETTINGS, StreamConfig
-from askwise.service.core.state.entries import Configured
+from askwise.service.core.state.entries import FORMAT_VERSION, Configured
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Recipe, Trained
 from askwise.service.errors import InputError
 from askwise.service.storage.archive import (
-    FORMAT_VERSION,
     MODEL_LAYOUT,
     Archive,
     header_of,
@@ -33,7 +32,7 @@ from askwise.service.storage.output import Kind, Output
 # All that predicting needs. The rest, such as annotators' names, stays with the stream.
 _SETTINGS = {
     *("labels", "label_descriptions", "label_keywords"),
-    *("edition", "embedding", "word_vectors", "word_vectors_digest"),
+    *("embedding", "word_vectors", "word_vectors_digest"),
     *DECISION_SETTINGS,
 }
 
@@ -64,7 +63,8 @@ class WithoutData:
         ledger = Ledger()
         ledger.fold(0, 0, Configured(1, self.config))
         ledger.width, lessons = self.width, recipe.lessons(ledger)
-        model = replace(self.model, meaning=lessons.meaning)
+        # One that has no weights for the labels' names never read them.
+        model = replace(self.model, meaning=lessons.meaning if len(self.model.prior) else None)
         labels, decider = ledger.labels.current, Decider.of(self.config, model, lessons)
         if self.cuts is not None:
             decider = replace(decider, thresholds=self.cuts)

@@ -15,7 +15,6 @@ from askwise.service.core.selection.shortlist import unspent_rows
 from askwise.service.core.state.budget import Share
 from askwise.service.core.state.entries import Asked, Entry
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger, Outcome
-from askwise.service.core.state.versions import LATER_FIELDS, config_version
 from askwise.service.core.training import Trained
 from askwise.service.serialization.faults import Fault, discreet
 from askwise.service.serialization.instances import InstanceReader, without_erased
@@ -239,7 +238,7 @@ class Worker:
         owned = Ownership(partitions, partitions.progress(), share, rereadable=True, ready=ready)
         chooser = self.proposer.chooser
         renewals = chooser.renewals
-        asked = self.proposer.ask(pool, self.trained, owned, self._room)
+        asked = self.proposer.ask(pool, self.trained, owned)
         partitions.mark_chosen_from(chooser.has_backlog, chooser.renewals > renewals)
         if not chooser.has_backlog or chooser.renewals > renewals:
             self._rereading.drop_partitions(partitions)
@@ -316,10 +315,8 @@ class Worker:
     def _propose(self, entries: Sequence[Entry]) -> list[Outcome]:
         if not entries:
             return []
-        # Earlier releases halt at the id, so a stream that they can still serve goes without.
-        if config_version(self.ledger.config) >= LATER_FIELDS["asked"]["topic_id"].version:
-            id_ = self.partitions.topic_id
-            entries = [replace(e, topic_id=id_) if isinstance(e, Asked) else e for e in entries]
+        id_ = self.partitions.topic_id
+        entries = [replace(e, topic_id=id_) if isinstance(e, Asked) else e for e in entries]
         outcomes = self._journal.propose(entries)
         self.journal_clock.synchronise()
         return outcomes

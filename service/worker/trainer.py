@@ -224,6 +224,6 @@ class Trainer:
             self._modules,
             None if changed & {"model", "model_params"} else self._recipe.model,
             None if changed & {"strategy", "strategy_params"} else self._recipe.strategy,
-            None if changed & {"embedding", "edition"} else self._recipe.embedder,
+            None if "embedding" in changed else self._recipe.embedder,
             None if "word_vectors_digest" in changed else self._recipe.word_vectors,
         )

@@ -10,11 +10,8 @@ from askwise.models.lessons import Lessons
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.annotations import suspects
 from askwise.service.core.reports.quality import window
-from askwise.service.core.state.config import EDITION, StreamConfig
 from askwise.service.core.state.entries import Erased, Retracted
 from askwise.service.core.state.taking_back import id_digest
-from askwise.service.core.state.versions import as_recorded
-from askwise.service.pipeline.revising import revised
 from askwise.service.storage import archive_columns
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.output import OWN_STATE, Output
@@ -104,14 +101,6 @@ def test_either_setting_turns_it_off_and_takes_the_answers_back_for_good(setting
     for revision, value in [(2, False), (3, True)]:
         stream.fold(configured(revision, labels=SIX, **{setting: value}))
         assert not any(stream.unjudged())
-
-
-def test_a_recorded_stream_has_it_only_after_an_upgrade():
-    recorded = StreamConfig.model_validate(as_recorded({"labels": ["a", "b"]}))
-    stream = Folding()
-    stream.fold(replace(configured(2), config=recorded))
-    assert not revised(stream.ledger, {"budget": "9%"}).label_drift
-    assert revised(stream.ledger, {"edition": EDITION}).label_drift
 
 
 def test_the_change_follows_a_renamed_label_and_leaves_with_a_retired_one():

@@ -88,11 +88,9 @@ def test_an_estimate_follows_the_labels_and_goes_with_an_erasure():
     assert "estimated" not in [each.entry.type for each in folding.ledger.accepted]
 
 
-@pytest.mark.parametrize(
-    ("edition", "room", "due"), [(2, None, True), (1, None, False), (2, 9, False)]
-)
-def test_none_is_recorded_that_would_halt_an_earlier_release_or_not_fit(edition, room, due):
-    learner = ActiveLearner(["a"], edition=edition)
+@pytest.mark.parametrize(("room", "due"), [(None, True), (9, False)])
+def test_none_is_recorded_that_would_not_fit(room, due):
+    learner = ActiveLearner(["a"])
     learner.teach([0, 1], [[1], [0]], [[0], [1]])
     assert is_due(learner._ledger, learner._trained, False, room) is due
 

@@ -50,8 +50,6 @@ def test_descriptions_and_keywords_help_an_opaque_name(given):
         ({"label_keywords": {"billing": list(map(str, range(101)))}}, "at most 100 keywords"),
         ({"label_descriptions": dict.fromkeys(map(str, range(60)), "é" * 999)}, "100,000 bytes"),
         ({"label_keywords": {"billing": [1]}}, "label_keywords.billing.0"),
-        ({"edition": 1, "label_keywords": {"billing": ["x"]}}, "label_keywords: .*--upgrade"),
-        ({"edition": 1, "word_vectors": True}, "word_vectors: .*--upgrade"),
     ],
 )
 def test_bad_ones_are_refused(given, message):

@@ -97,15 +97,14 @@ def test_rule_6_time_never_steps_back():
     assert folding.fold(Expired("x"), time=6000) is Outcome.ACCEPTED
 
 
-@pytest.mark.parametrize(("retimes", "expires"), [(True, 7000), (False, None)])
-def test_a_new_query_ttl_reaches_pending_queries_only_if_its_entry_says_so(retimes, expires):
+def test_a_new_query_ttl_reaches_pending_queries():
     folding = Folding()
     folding.fold(asked("x"), time=5000)
     config = folding.ledger.config.model_copy(update={"query_ttl": 2.0})
-    entry = decode_entry(encode_entry(Configured(2, config, retimes=retimes)))
+    entry = decode_entry(encode_entry(Configured(2, config)))
     folding.fold(entry, time=6000)
-    assert folding.ledger.pending["x"].expires == folding.ledger.queries["x"].expires == expires
-    assert (folding.fold(Expired("x"), time=7000) is Outcome.ACCEPTED) == retimes
+    assert folding.ledger.pending["x"].expires == folding.ledger.queries["x"].expires == 7000
+    assert folding.fold(Expired("x"), time=7000) is Outcome.ACCEPTED
 
 
 def test_a_late_answer_is_still_learned():

@@ -88,7 +88,7 @@ def tickets(tmp_path):
 
 
 def test_text(tmp_path, tickets):
-    contenders = "default", "opaque-names", "shuffled-names", "edition-1", "random"
+    contenders = "default", "opaque-names", "shuffled-names", "words-alone", "random"
     output = printed(tmp_path, "text.py", *tickets, "--seeds", 0, 1, "--contenders", *contenders)
     gains = re.findall(r"\| all \| (\S+) ± \S+ \| \S+ ± \S+ \| (\S+) ± ", output)
     assert len(gains) == 4

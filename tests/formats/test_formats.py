@@ -5,23 +5,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from askwise.models.features.hashing import hash_rows
-from askwise.models.features.word_counts import Survey
-from askwise.service import ActiveLearner
-from askwise.service.core.state.entries import decode_entry
+from askwise.service import ActiveLearner, Predictor
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.votes import as_targets
 from askwise.service.pipeline.word_tables import table_digest
 from askwise.service.storage import archive
+from askwise.service.storage.migration import read_entry
 
 HERE = Path(__file__).parent
-SURVEYED = ["thanks", "sorry", "thanks for all of that", "sorry for all of that"] * 75
+
+
+def folded(name, step=0):
+    ledger = Ledger()
+    for offset, line in enumerate((HERE / name).read_bytes().splitlines()):
+        outcome = ledger.fold(offset, step * offset, read_entry(line, step * offset, ledger))
+        assert outcome is Outcome.ACCEPTED or b'"surveyed"' in line
+    return ledger
 
 
 def test_journal_format_1():
-    ledger = Ledger()
-    for offset, line in enumerate((HERE / "journal_1.jsonl").read_bytes().splitlines()):
-        assert ledger.fold(offset, 20_000 * offset, decode_entry(line)) is Outcome.ACCEPTED
+    ledger = folded("journal_1.jsonl", step=20_000)
     assert ledger.config.labels == ("z", "b", "c", "d")
     assert (ledger.seen({}), ledger.account.spent, ledger.expired) == (1000, 4, 1)
     assert (ledger.pending["seed"].asked.round, ledger.probes[0].changed) == (2, 0.25)
@@ -45,14 +48,11 @@ def test_saved_learner_format_1(layout, monkeypatch):
     assert len(more) == 2
 
 
-def test_journal_format_2():
-    ledger = Ledger()
-    for offset, line in enumerate((HERE / "journal_2.jsonl").read_bytes().splitlines()):
-        assert ledger.fold(offset, 0, decode_entry(line)) is Outcome.ACCEPTED
-    [(_, stored)] = ledger.surveys
-    counted = Survey.of(hash_rows([None] * len(SURVEYED), SURVEYED)).as_lists()
-    # A stored survey means nothing once words are cut or hashed in another way.
-    assert stored.as_lists() == counted | {"lengths": pytest.approx(counted["lengths"], abs=1e-3)}
+@pytest.mark.parametrize("version", [2, 3])
+def test_journal_formats_with_word_counts(version):
+    ledger = folded(f"journal_{version}.jsonl")
+    assert (ledger.config.labels, ledger.revision) == (("glad", "sad"), version - 1)
+    assert ledger.config.word_vectors_digest == table_digest(ledger.config.word_vectors)
 
 
 @pytest.mark.parametrize("layout", [archive.MODEL_LAYOUT, "of a later release"])
@@ -61,15 +61,6 @@ def test_saved_learner_format_2(layout, monkeypatch):
     learner = ActiveLearner.load(HERE / "learner_2.askwise")
     assert (learner.labels, learner.model_version) == (["glad", "sad"], 6)
     assert learner.predict(["thanks", "sorry"]).tolist() == [[1, 0], [0, 1]]
-    learner.query(["thanks"] * 254)  # two more were counted before it was saved
-    assert learner._ledger.surveyed_texts == 300 + 256
-
-
-def test_journal_format_3():
-    ledger, lines = Ledger(), (HERE / "journal_3.jsonl").read_bytes().splitlines()
-    outcomes = [ledger.fold(offset, 0, decode_entry(line)) for offset, line in enumerate(lines)]
-    assert outcomes == [Outcome.ACCEPTED] * 3 + [Outcome.NOT_DUE]  # a survey from a stale worker
-    assert (ledger.config.survey, ledger.surveyed_texts) == (False, 300)
 
 
 @pytest.mark.parametrize("layout", [archive.MODEL_LAYOUT, "of a later release"])
@@ -77,16 +68,12 @@ def test_saved_learner_format_3(layout, monkeypatch):
     monkeypatch.setattr(archive, "MODEL_LAYOUT", layout)
     learner = ActiveLearner.load(HERE / "learner_3.askwise")
     assert learner.predict(["thanks", "sorry"]).tolist() == [[1, 0], [0, 1]]
-    learner.query(SURVEYED)
-    assert learner._ledger.surveyed_texts == 0
 
 
 def test_journal_format_4():
-    ledger = Ledger()
-    for offset, line in enumerate((HERE / "journal_4.jsonl").read_bytes().splitlines()):
-        assert ledger.fold(offset, 0, decode_entry(line)) is Outcome.ACCEPTED
+    ledger = folded("journal_4.jsonl")
     config = ledger.config
-    assert (config.edition, config.predict_from_names) == (2, True)
+    assert config.predict_from_names
     assert config.label_descriptions == {"T1": "Refunds and payments"}
     assert config.label_keywords == {"T2": ("crash", "error message")}
     assert config.word_vectors_digest == table_digest(config.word_vectors)
@@ -124,3 +111,11 @@ def test_saved_learner_format_4_with_targets_and_rules():
     asked = learner._ledger.pending["f"].asked
     assert (asked.predicted, asked.decided) == (("other",), ())
     assert learner._ledger.config.label_drift
+
+
+def test_a_model_without_data_of_the_first_edition_predicts_the_same():
+    model = Predictor(HERE / "without_data_4_edition_1.askwise")
+    then = [[0.99634, 0.00132, 0.00133], [0.00025, 0.96591, 0.9659]]
+    np.testing.assert_allclose(
+        model.predict_proba(["my invoice", "a crash, thanks"]), then, atol=2e-5
+    )

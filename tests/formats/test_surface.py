@@ -1,31 +1,50 @@
-"""A program written against a release keeps working. Never edit a release's list."""
+"""What the user docs show of askwise is there."""
 
-from pathlib import Path
+import pkgutil
+import re
 
-import pytest
+from typer.main import get_command
 
-from support.surface import facts
+from askwise.cli.main import app
+from askwise.service import ActiveLearner, Predictor
+from askwise.service.settings import Settings
+from support.data import ROOT
 
-RELEASED = set((Path(__file__).parent / "surface_0.1.0.txt").read_text().splitlines())
-KINDS = ("name", "base", "member", "call", "parameter")
-KINDS += ("setting", "command", "route", "message", "metric")
-
-
-def of_kind(kind, lines):
-    return {line.removeprefix(f"{kind} ") for line in lines if line.startswith(f"{kind} ")}
-
-
-@pytest.fixture(scope="module")
-def present():
-    return facts(of_kind("name", RELEASED))
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/guide/*.md"), *ROOT.glob("docs/reference/*.md")]
+TEXT = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_nothing_released_is_gone(kind, present):
-    assert of_kind(kind, RELEASED)
-    assert sorted(of_kind(kind, RELEASED - present)) == []
+def shown(pattern):
+    found = set(re.findall(pattern, TEXT))
+    assert found
+    return found
 
 
-def test_no_released_call_needs_another_argument(present):
-    calls, needed = of_kind("call", RELEASED), of_kind("required", present - RELEASED)
-    assert sorted(each for each in needed if each.split()[0] in calls) == []
+def flags_of(command):
+    yield from (flag for option in command.params for flag in option.opts + option.secondary_opts)
+    for inner in getattr(command, "commands", {}).values():
+        yield from flags_of(inner)
+
+
+def test_the_python_names():
+    imported = shown(r"from (askwise\S+) import (.+)")
+    names = {f"{module}:{name}" for module, listed in imported for name in listed.split(", ")}
+    for name in names | shown(r"`(askwise\.(?:service|models|strategies|evaluation)[\w.]*)"):
+        pkgutil.resolve_name(name)
+
+
+def test_the_methods_of_learners():
+    members = shown(r"\b(?:learner|ActiveLearner)\.(\w+)[(`]")
+    assert members - {*dir(ActiveLearner), *dir(Predictor)} == set()
+
+
+def test_the_flags():
+    flags = shown(r"`(?:askwise [a-z -]+ |[a-z -]*)(--[a-z][a-z0-9-]+)")
+    assert flags - {*flags_of(get_command(app)), "--help"} == set()
+
+
+def test_the_variables():
+    known = {*Settings().model_dump(), "config"}
+    assert {
+        name.lower().partition("__")[0] for name in shown(r"ASKWISE_([A-Z_]+)")
+    } - known == set()

@@ -53,7 +53,7 @@ def test_a_name_is_split_into_words(name, words):
 
 @settings(derandomize=True, max_examples=200)
 @given(st.text(st.characters(max_codepoint=127)))
-def test_ascii_is_cut_into_the_words_that_stored_surveys_counted(text):
+def test_ascii_is_cut_into_the_words_that_stored_models_know(text):
     assert whole_words(text) == re.findall(r"\w+|[?!]", text.lower())
 
 

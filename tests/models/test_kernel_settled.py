@@ -1,7 +1,5 @@
 """The slower schedule of a long log, and the short cuts of its algebra."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -12,7 +10,6 @@ from askwise.models.kernel.landmarks import squared_distances
 from askwise.models.kernel.milestones import last_calibration, last_refit, last_retune
 from askwise.models.kernel.triangles import inverse_root, quadratic_forms, times_upper
 from askwise.models.kernel.tuning import Tuning
-from askwise.models.schedule import stretch
 from askwise.service import ActiveLearner
 from support.tasks import lessons_of, numbers_task, words_task
 
@@ -23,13 +20,6 @@ LENGTHS = range(800, len(LONG), 97)
 def milestones(lessons):
     retuned = last_retune(lessons, 768)
     return retuned, last_refit(lessons, retuned), last_calibration(lessons, retuned)
-
-
-def test_edition_1_keeps_the_schedule_of_its_release():
-    for length in LENGTHS:
-        retuned = max(stretch(length, 1.2).start, 769)
-        expected = retuned, retuned, max(retuned, stretch(length, 1.02).start)
-        assert milestones(replace(LONG, edition=1).first(length)) == expected
 
 
 def test_a_settled_model_lags_by_a_bounded_share_and_each_milestone_is_its_own():
@@ -105,14 +95,12 @@ def test_the_products_by_halves_equal_the_whole_ones(size):
 
 
 @pytest.mark.parametrize(
-    ("is_sparse", "edition", "length", "kept"),
-    [(True, 2, 800, 50), (True, 2, 799, 60), (True, 1, 800, 60), (False, 2, 800, 60)],
+    ("is_sparse", "length", "kept"),
+    [(True, 800, 50), (True, 799, 60), (False, 800, 60)],
 )
-def test_only_a_settled_model_of_sparse_rows_keeps_fewer_landmarks(
-    is_sparse, edition, length, kept
-):
+def test_only_a_settled_model_of_sparse_rows_keeps_fewer_landmarks(is_sparse, length, kept):
     X = np.random.default_rng(0).random((length, 40))
-    lessons = replace(lessons_of(X < 0.1 if is_sparse else X, X[:, :2] < 0.1), edition=edition)
+    lessons = lessons_of(X < 0.1 if is_sparse else X, X[:, :2] < 0.1)
     model, rows = KernelModel(60).learn(lessons), lessons.features(np.arange(20))
     assert len(model.learned().retune.landmarks) == kept
     restored = KernelModel(60).restore(model.state(), lessons)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -22,8 +20,8 @@ def task(markers, share):
     return np.where(marked, rng.choice(markers, X.shape), X), np.where(marked, np.nan, X), Y
 
 
-def f1(X, Y, taught=300, edition=2):
-    lessons = replace(Lessons.of(Features.of(X[:taught]), Y[:taught]), edition=edition)
+def f1(X, Y, taught=300):
+    lessons = Lessons.of(Features.of(X[:taught]), Y[:taught])
     return micro_f1(KernelModel().learn(lessons).predict(Features.of(X[300:])).decisions, Y[300:])
 
 
@@ -34,11 +32,6 @@ def f1(X, Y, taught=300, edition=2):
 def test_a_marker_costs_little_more_than_a_missing_value(markers, share, taught):
     marked, missing, Y = task(markers, share)
     assert f1(marked, Y, taught) > f1(missing, Y, taught) - 0.03
-
-
-def test_the_first_edition_takes_markers_for_measurements():
-    marked, _, Y = task([-9999], 0.02)
-    assert f1(marked, Y, edition=1) < f1(marked, Y) - 0.1
 
 
 def test_markers_in_named_fields():

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -61,9 +59,6 @@ def test_examples_count_alike_in_steps_and_after_a_restore(landmarks):
         )
 
 
-def test_a_label_that_is_judged_on_its_own_is_learned_as_in_edition_1():
-    lessons, unseen = late_label(denied=20)
-    first, second = (
-        KernelModel().learn(replace(lessons, edition=edition)).predict(unseen) for edition in (1, 2)
-    )
-    np.testing.assert_array_equal(first.probabilities, second.probabilities)
+def test_a_label_that_is_judged_on_its_own_has_no_biased_positives():
+    counts = KernelModel().learn(late_label(denied=20)[0]).learned().counts
+    assert counts.partial[0].any() and not counts.biased().any()

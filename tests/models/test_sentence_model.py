@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from askwise.models import Features
-from askwise.service import ActiveLearner, InputError
+from askwise.service import InputError
 from askwise.service.core.state.config import DEFAULT_EMBEDDING
 from askwise.service.pipeline.embedder import Embedder
 from askwise.service.pipeline.model_files import file_finder
@@ -54,7 +54,7 @@ def assert_embeds_as(model, vector):
     np.testing.assert_allclose(model([TEXT])[0], vector / np.linalg.norm(vector), atol=1e-5)
 
 
-def test_the_declared_pooling_is_used_from_edition_2(folder):
+def test_the_declared_pooling_is_used(folder):
     states = token_states(folder, TEXT)
     for pooling, expected in [
         ({"pooling_mode": "cls"}, states[0]),
@@ -62,7 +62,6 @@ def test_the_declared_pooling_is_used_from_edition_2(folder):
         ({"pooling_mode_lasttoken": True, "pooling_mode_mean_tokens": False}, states[-1]),
     ]:
         assert_embeds_as(SentenceModel(declare(folder, pooling)), expected)
-    assert_embeds_as(SentenceModel(str(folder), edition=1), states.mean(axis=0))
 
 
 @pytest.mark.parametrize("mode", ["weightedmean", ["cls", "mean"]])
@@ -122,18 +121,3 @@ def test_vectors_saved_under_another_method_are_not_used():
         new = Embedder(lambda texts: np.zeros((1, 2)), method)
         new.restore(released)
         assert (new.extend(texts, keep=False).blocks["embedding"] == expected).all()
-
-
-@pytest.mark.slow
-def test_an_upgraded_model_embeds_its_answers_again(folder, tmp_path):
-    name = declare(folder, {"pooling_mode": "cls"}, prompts={"query": "query: "})
-    taught, Y = ["refund me", "wrong invoice", "app crashes", "it freezes"], np.eye(2)[[0, 0, 1, 1]]
-    old, new = (ActiveLearner(["billing", "bug"], embedding=name, edition=n) for n in (1, 2))
-    for learner in (old, new):
-        learner.teach(range(4), Y, X=taught)
-    old.save(tmp_path / "old")
-    for upgrade, expected in ((False, old), (True, new)):
-        loaded = ActiveLearner.load(tmp_path / "old", upgrade=upgrade)
-        np.testing.assert_allclose(
-            loaded.predict_proba([TEXT]), expected.predict_proba([TEXT]), atol=1e-4
-        )

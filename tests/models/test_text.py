@@ -121,7 +121,7 @@ def test_a_labelled_text_is_embedded_once_even_across_a_save(monkeypatch, tmp_pa
         return np.array([[len(text) % 2, 1 - len(text) % 2] for text in texts], dtype=np.float32)
 
     embed.method = ""
-    monkeypatch.setattr(catalog, "SentenceModel", lambda name, edition: embed)
+    monkeypatch.setattr(catalog, "SentenceModel", lambda name: embed)
     monkeypatch.setattr("askwise.service.pipeline.embedder._RECENT", 40)
     learner, labelled = ActiveLearner(["odd"], "25%", embedding=True), []
     for start in range(0, 60, 12):

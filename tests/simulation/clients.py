@@ -111,7 +111,7 @@ class Clients:
         instance["features"] += self._rng.choice([[0.5], []])
         if len(instance["features"]) == 2:
             instance["features"][1] = self._rng.choice([math.nan, math.inf])
-        entry = {"v": 1, "type": "answered", "id": instance["id"], "instance": instance}
+        entry = {"v": 5, "type": "answered", "id": instance["id"], "instance": instance}
         entry |= {"annotator": None, "source": [0, 0, 0], "revision": 1}
         entry |= {"present": ["a"], "absent": None}
         value = _encode(entry) if self._broker.chance(0.8) else self._rng.choice(_NOT_JSON)

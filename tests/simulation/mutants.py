@@ -15,7 +15,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.serialization import read_answers
 from askwise.service.serialization.read_answers import AnswerOrder
 from askwise.service.settings import Topics
-from askwise.service.storage import journal
+from askwise.service.storage import migration
 from askwise.service.transports.base import Position
 from askwise.service.transports.reading import PinnedSubscription, Rereading
 from askwise.service.worker import partitions, runner, snapshots
@@ -130,7 +130,7 @@ def rule_5_a_future_format_is_passed_over(patch):
         except ValueError as error:
             return entries.Unreadable(str(error))
 
-    around(patch, journal, "decode_entry", decode)
+    around(patch, migration, "decode_entry", decode)
 
 
 @caught_by("limits")
@@ -270,7 +270,8 @@ def rule_13_a_new_queries_topic_goes_unnoticed(patch):
 @caught_by("limits", first=24)
 def rule_13_a_new_query_ttl_passes_pending_queries_by(patch):
     def configure(real, self, entry):
-        return real(self, replace(entry, retimes=False))
+        self.config = self.config.model_copy(update={"query_ttl": entry.config.query_ttl})
+        return real(self, entry)
 
     around(patch, Ledger, "_configure", configure)
 

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from unittest.mock import patch
 
 from askwise.service.pipeline import by_name
-from askwise.service.storage import journal
+from askwise.service.storage import migration
 from askwise.service.worker import snapshots
 from simulation.checker import judge
 from simulation.world import World
@@ -23,7 +23,7 @@ def run_seed(seed, trace=None, texts=False):
             # A run is too short for a snapshot of the usual size.
             patch.object(snapshots, "FEWEST_NEW_ENTRIES", 1),
             # Entries are immutable, so the workers of one run need not each decode them.
-            patch.object(journal, "decode_entry", cache(journal.decode_entry)),
+            patch.object(migration, "decode_entry", cache(migration.decode_entry)),
             patch.object(by_name, "signature", _signature),
         ):
             world = World(seed, trace, texts)

@@ -6,10 +6,7 @@ from collections import Counter
 
 import pytest
 
-from askwise.models.features.word_counts import Survey
-from askwise.models.lessons import Lessons
 from askwise.service.core.reports import learning_gain
-from askwise.service.core.selection import word_counter as surveyor
 from askwise.service.core.state.ledger import Ledger, Outcome
 from simulation import mutants_taking_back  # noqa: F401  (adds to MUTANTS)
 from simulation.mutants import MUTANTS
@@ -63,26 +60,9 @@ def test_the_promises_hold_with_probes_in_the_journal(monkeypatch):
     assert outcomes[Outcome.ACCEPTED] and outcomes[Outcome.SUPERSEDED]
 
 
-def violations_with_surveys(monkeypatch):
-    """A run is too short for a survey of the usual size."""
-    monkeypatch.setattr(surveyor, "_FEWEST_TEXTS", 5)
-    for seed in range(8):
-        yield from run_seed(seed, texts=True)[0]
-
-
 @pytest.mark.slow
-def test_the_promises_hold_with_surveys_in_the_journal(monkeypatch):
-    outcomes = counted_outcomes(monkeypatch, "_survey")
-    assert list(violations_with_surveys(monkeypatch)) == []
-    assert outcomes[Outcome.ACCEPTED] > 100
-
-
-def test_the_checker_catches_a_model_that_takes_surveys_as_they_come(monkeypatch):
-    def every_survey(lessons):
-        return Survey.total([survey for _, survey in lessons.surveys])
-
-    monkeypatch.setattr(Lessons, "survey", every_survey)
-    assert any(check == "agreement" for check, _ in violations_with_surveys(monkeypatch))
+def test_the_promises_hold_with_texts():
+    assert [violation for seed in range(8) for violation in run_seed(seed, texts=True)[0]] == []
 
 
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)

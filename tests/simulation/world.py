@@ -68,7 +68,6 @@ def _draw_settings(rng, seed, budget, texts):
         "query_ttl": rng.choice(_TTLS),
         "pool_size": rng.choice([1, 10]),
         "pool_wait": 0.3,
-        "survey": texts,
     }
     if seed % REAL_MODEL_EVERY and not texts:
         drawn |= {"model": "simulation.recorder:Recorder", "strategy": "random"}

@@ -106,14 +106,3 @@ def test_half_judged_queries_leave_room_for_more(live):
     live.await_queries(2)
     assert live.counts() == [2, 1, 0, 0]
     assert "half judged    1, still open" in live.run("status")
-
-
-def test_an_older_stream_folds_as_before_and_its_second_opinion_waits(live, monkeypatch):
-    monkeypatch.setattr("askwise.service.serialization.desk_notes.config_version", lambda config: 3)
-    ann, bob = team(live.start(second_opinions=1))
-    assert ann.answer("t0", {"account": False}) == []
-    live.await_queries(2)
-    assert not live.ledger().half_judged
-    assert [query["round"] for query in bob.lease(5)["queries"]] == [1]
-    assert bob.lease(0)["queries"] == [] == ann.answer("t0", ["billing"])
-    assert bob.take(1)[0]["round"] == 2

@@ -75,12 +75,15 @@ def test_they_are_changed_one_by_one_and_follow_their_label(stream, tmp_path):
     assert recorded(stream) == ({"a": "First", "b": "Second"}, {"b": ["x", "y z"]})
 
 
-def test_an_old_settings_file_stops_nothing_and_undoes_nothing(stream, tmp_path, caplog):
+def test_an_old_settings_file_undoes_nothing(stream, tmp_path, caplog):
     file = tmp_path / "askwise.toml"
-    file.write_text(f'[label_descriptions]\nBug = "Old"\nbiling = "?"\nbilling = "{"x" * 2000}"')
+    file.write_text('[label_descriptions]\nbiling = "?"')
+    with pytest.raises(InputError, match="did you mean 'billing'"):
+        stream.worker(config=file)
+    file.write_text('[label_descriptions]\nBug = "Old"')
     stream.worker(config=file)
     assert recorded(stream) == ({"bug": "Old"}, {})
-    assert "did you mean 'billing'" in caplog.text and "following" not in caplog.text
+    assert "following" not in caplog.text
     assert "is unchanged" in configure(stream, "--config", str(file))
     configure(stream, "--label-description", "bug=New")
     configure(stream, "--config", str(file), "--label-description", "billing=Money")

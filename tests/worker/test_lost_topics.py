@@ -1,7 +1,6 @@
 """Topics that are deleted and created again, and queries that age out of theirs."""
 
 import json
-import time
 from contextlib import closing, suppress
 
 import pytest
@@ -18,8 +17,6 @@ from askwise.service.transports.reading import scan
 from support.accidents import age_out, recreate
 from support.stream import open_stream, rows, truth
 from support.transports import until
-
-EARLIER_FORMAT = {"edition": 1, "word_vectors": "off"}
 
 
 @pytest.fixture(autouse=True)
@@ -103,20 +100,6 @@ def test_rule_12_recreated_topics_are_read_from_their_beginning(
     assert ids(stream.predictions()) == ids(rows(0, total))
     assert (seen(serving.worker), serving.worker.ledger.examples.version) == (total, total)
     assert len(set(ids(stream.queries()))) == total // 10
-
-
-def test_rule_12_a_stream_of_an_earlier_format_goes_by_timestamps(stream, broker, client):
-    stream.drain(first := stream.worker(**EARLIER_FORMAT))
-    stream.send(*rows(0, 40))
-    stream.drain(first)
-    first.close()
-    assert max(entry["v"] for entry in stream.messages(stream.topics.journal)) < 4
-    recreate(broker, stream.topics.instances)
-    time.sleep(0.002)  # timestamps are in milliseconds
-    with client() as new:
-        new.send(*rows(40, 140))
-    Serving(stream, **EARLIER_FORMAT).until(lambda worker: seen(worker) >= 140)
-    assert ids(stream.predictions()) == ids(rows(0, 140))
 
 
 @pytest.mark.parametrize("running", [True, False])

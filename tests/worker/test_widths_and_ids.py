@@ -5,11 +5,6 @@ import pytest
 import scipy.sparse as sp
 
 from askwise.service import ActiveLearner
-from askwise.service.core.instance import Instance
-from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.entries import Answered, Configured, Source
-from askwise.service.core.state.ledger import Ledger, Outcome
-from askwise.service.core.state.versions import as_recorded
 from askwise.service.errors import InputError
 from askwise.service.operations.configure import resize
 from askwise.service.storage.archive import Archive, read_archive, write_archive
@@ -132,19 +127,6 @@ def test_an_answer_may_bring_the_instance_back_or_a_part_of_it(stream, echo):
     stream.answer({"id": "x", "instance": echo, "labels": ["bug"]})
     stream.drain(worker)
     assert (refused(stream), worker.ledger.examples.version) == ([], 1)
-
-
-@pytest.mark.parametrize(
-    ("recorded", "outcome"), [(as_recorded, Outcome.ACCEPTED), (dict, Outcome.REUSED_ID)]
-)
-def test_the_fold_refuses_a_reused_id_unless_the_journal_is_an_old_one(recorded, outcome):
-    ledger = Ledger()
-    ledger.fold(0, 0, Configured(1, StreamConfig(**recorded({"labels": ["a"]}))))
-    outcomes = [
-        ledger.fold(n, 0, Answered("x", None, Source(n, 0, n), 1, (), None, Instance("x", text=t)))
-        for n, t in enumerate(["one", "two"], 1)
-    ]
-    assert outcomes == [Outcome.ACCEPTED, outcome]
 
 
 def test_the_learner_refuses_a_reused_id_and_learns_nothing_of_that_call():

@@ -21,7 +21,6 @@ from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Estimated
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.targets import Target, target_of
-from askwise.service.core.state.versions import ENTRY_VERSIONS, config_version
 from askwise.service.core.state.votes import as_targets
 from askwise.service.core.training import Trained, is_alike
 
@@ -61,10 +60,8 @@ def can_estimate(trained: Trained) -> bool:
 
 
 def is_due(ledger: Ledger, trained: Trained, has_rows: bool, entry_bytes: int | None) -> bool:
-    """Whether the journal should get a new estimate. Earlier releases would halt at one."""
+    """Whether the journal should get a new estimate."""
     if not (can_estimate(trained) and is_alike(trained, ledger)):
-        return False
-    if config_version(ledger.config) < ENTRY_VERSIONS["estimated"]:
         return False
     if entry_bytes is not None and _BYTES_A_LABEL * len(trained.labels.names) > entry_bytes:
         return False

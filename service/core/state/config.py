@@ -28,15 +28,13 @@ from askwise.service.core.state.targets import Decide, Unsure
 
 DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"  # all-MiniLM-L6-v2 in ONNX form
 DEFAULT_WORD_VECTORS = "wordllama-l2-supercat-256"
-# Of the kernel model. A stream keeps its own, so that an upgrade changes no prediction unasked.
-EDITION = 2
+DEFAULT_WORD_VECTORS_DIGEST = "66d5a93ec5d940d8"
 LABEL_TEXTS = ("label_descriptions", "label_keywords")
 # With another value of one of these, the same answers train another model.
 MODEL_SETTINGS = (
     "model",
     "model_params",
     "embedding",
-    "edition",
     "word_vectors",
     "word_vectors_digest",
     *LABEL_TEXTS,
@@ -106,7 +104,6 @@ class StreamConfig(BaseModel):
     strategy: str = "variance"
     strategy_params: Parameters = {}
     embedding: Annotated[str | None, BeforeValidator(_embedding)] = None
-    edition: int = Field(default=EDITION, ge=1, le=EDITION)
     word_vectors: Annotated[str | None, BeforeValidator(_word_vectors)] = DEFAULT_WORD_VECTORS
     word_vectors_digest: str | None = None  # of the table's files; filled in when it is recorded
     label_descriptions: Texts = {}
@@ -115,7 +112,6 @@ class StreamConfig(BaseModel):
     decide: Decide = {}
     unsure: Unsure = None
     rules: RuleTexts = ()
-    survey: bool = False
     seed: int = Field(default=0, ge=0)
     annotator_weights: Annotated[dict[str, Weight], BeforeValidator(json_table)] = {}
 

@@ -1,10 +1,9 @@
-"""The journal's entries, and their stored form. Every release must read every earlier form."""
+"""The journal's entries, and their stored form. `storage/migration.py` reads earlier forms."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import (
-    BeforeValidator,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -13,19 +12,12 @@ from pydantic import (
 )
 from pydantic_core import from_json, to_json
 
-from askwise.models.features import HASHED_WIDTH
 from askwise.service.core.instance import Instance
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.versions import (
-    ENTRY_VERSIONS,
-    FORMAT_VERSION,
-    LATER_FIELDS,
-    as_recorded,
-    config_version,
-)
 from askwise.service.errors import AskwiseError, explain
 
-SURVEY_WORDS = 4096
+# Of entries and of saved learners. Raise it when an earlier release would fold another state.
+FORMAT_VERSION = 5
 
 Reason: TypeAlias = Literal["strategy", "audit", "second-opinion", "review"]
 
@@ -74,11 +66,11 @@ class Beginning:
 @dataclass(frozen=True, slots=True)
 class Configured:
     revision: int
-    config: Annotated[StreamConfig, BeforeValidator(as_recorded)]
+    config: StreamConfig
     renames: dict[str, str] = field(default_factory=dict)  # a label's old name to its new one
     type: Literal["configured"] = "configured"
-    retimes: bool = False  # its `query_ttl` also holds for the queries that are pending
     beginning: Beginning | None = None  # only the first revision's counts
+    before_format_4: bool = False  # only the migration sets it, and reads it
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,6 +121,7 @@ class Answered:
 class Expired:
     id: str
     type: Literal["expired"] = "expired"
+    early: bool = False  # it counts even if `query_ttl` has not passed; the migration sets it
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,23 +167,6 @@ class Estimated:
     @property
     def recency(self) -> tuple[int, ...]:
         return self.generation, self.revision, self.start, self.version, self.unanswered
-
-
-@dataclass(frozen=True, slots=True)
-class Surveyed:
-    """The commonest hashed words of some texts, asked for or not."""
-
-    texts: Annotated[int, Field(ge=1, le=2**31)]
-    words: tuple[Annotated[int, Field(ge=0, lt=HASHED_WIDTH)], ...]
-    counts: tuple[Annotated[int, Field(ge=1)], ...]
-    lengths: tuple[Annotated[float, Field(ge=0, le=99)], ...]
-    type: Literal["surveyed"] = "surveyed"
-
-    def __post_init__(self) -> None:
-        if not len(set(self.words)) == len(self.words) == len(self.counts) == len(self.lengths):
-            raise ValueError("each word must be listed once, with a count and a length")
-        if len(self.words) > SURVEY_WORDS or max(self.counts, default=0) > self.texts:
-            raise ValueError("it has too many words, or a word in more texts than there were")
 
 
 @dataclass(frozen=True, slots=True)
@@ -266,7 +242,6 @@ Entry: TypeAlias = (
     | Doubted
     | Probed
     | Estimated
-    | Surveyed
     | Resized
     | Excluded
     | Erased
@@ -293,14 +268,9 @@ def _from_json(value: Any) -> Entry | Unreadable:
 
 
 def encode_entry(entry: Entry) -> bytes:
-    settings = config_version(entry.config) if isinstance(entry, Configured) else 1
-    version, value = max(settings, ENTRY_VERSIONS[entry.type]), _ENTRY.dump_python(entry)
-    for name, added in LATER_FIELDS.get(entry.type, {}).items():
-        if value[name] == added.before:
-            del value[name]
-        else:
-            version = max(version, added.version)
-    return to_json({"v": version, **value})
+    # Settings are written in full, so that a stream keeps them when a default changes.
+    value = _ENTRY.dump_python(entry, exclude_defaults=not isinstance(entry, Configured))
+    return to_json({"v": FORMAT_VERSION, "type": entry.type, **value})
 
 
 def decode_entry(record: bytes | None) -> Entry | Unreadable:

@@ -32,7 +32,6 @@ from enum import StrEnum
 from typing import NamedTuple
 from zlib import crc32
 
-from askwise.models.features.word_counts import Survey
 from askwise.service.core.instance import Instance, is_part_of
 from askwise.service.core.state.budget import Account
 from askwise.service.core.state.config import MODEL_SETTINGS, StreamConfig
@@ -56,7 +55,6 @@ from askwise.service.core.state.entries import (
     Resized,
     Retracted,
     Spent,
-    Surveyed,
     Unreadable,
 )
 from askwise.service.core.state.examples import Example, Examples
@@ -68,11 +66,9 @@ from askwise.service.core.state.taking_back import (
     retracting,
     without,
 )
-from askwise.service.core.state.versions import config_version
 from askwise.service.core.state.votes import Judgement, Vote
 
 _LEARNING = ("labels", *MODEL_SETTINGS)  # each starts a new learning curve
-_SURVEYED_TEXTS, _MOST_SURVEYS = 32_768, 64  # so that the state stops growing with the stream
 
 
 class Outcome(StrEnum):
@@ -130,7 +126,6 @@ class Ledger:
         self.examples = Examples()
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
         self.estimate: Estimated | None = None  # the latest
-        self.surveys: list[tuple[int, Survey]] = []  # each with the length of the log of answers
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.forgetting = Forgetting(self.examples, self.labels)
 
@@ -198,14 +193,6 @@ class Ledger:
         free_slots = max(0, self.config.max_pending - self.untouched)
         return min(free_slots, self.account.room(self.seen(progress), now))
 
-    @property
-    def surveyed_texts(self) -> int:
-        return sum(survey.texts for _, survey in self.surveys)
-
-    def wants_survey(self) -> bool:
-        has_room = self.surveyed_texts < _SURVEYED_TEXTS and len(self.surveys) < _MOST_SURVEYS
-        return self.config.survey and has_room
-
     def accepted_since(self, offset: int) -> list[Accepted]:
         return self.accepted[bisect_left(self.accepted, offset, key=lambda each: each.offset) :]
 
@@ -232,8 +219,6 @@ class Ledger:
                 outcome = self._probe(entry)
             case Estimated():
                 outcome = self._estimate(entry)
-            case Surveyed():
-                outcome = self._survey(entry)
             case Resized():
                 outcome = self._resize(entry)
             case Excluded():
@@ -266,13 +251,14 @@ class Ledger:
             self.examples.set_excluded({})  # another model may learn them
         if not self.revision:
             self.beginning = entry.beginning
+        has_new_ttl = entry.config.query_ttl != self.config.query_ttl
         self.revision, self.config = entry.revision, entry.config
         self._can_expire |= entry.config.query_ttl is not None
         self.labels.add(entry.revision, entry.config.labels, entry.renames, entry.config.rules)
         self.forgetting.configure(entry.revision, entry.config)
         self.account.set_limits(entry.config.budget, credit_cap=entry.config.max_pending)
         self.examples.set_tallying(entry.config.annotator_weights, self.labels.current.rules)
-        if entry.retimes:
+        if has_new_ttl:
             for id_, query in self.pending.items():
                 book = self.repeats if id_ in self.repeats else self.queries
                 book[id_] = self.pending[id_] = query._replace(expires=self._expiry(query.time))
@@ -321,9 +307,7 @@ class Ledger:
         if not self.fits(instance):
             return Outcome.WRONG_WIDTH
         brought = entry.instance or instance
-        # Before format 4 such an entry was accepted, so there only its proposer can refuse it.
-        checked = brought is not instance and config_version(self.config) >= 4
-        if checked and not is_part_of(brought, instance):
+        if not is_part_of(brought, instance):
             return Outcome.REUSED_ID
         judgement = self.labels.judgement(entry.present, entry.absent, entry.revision)
         if judgement is None:
@@ -401,18 +385,11 @@ class Ledger:
         self.estimate = entry
         return Outcome.ACCEPTED
 
-    def _survey(self, entry: Surveyed) -> Outcome:
-        if not self.wants_survey():
-            return Outcome.NOT_DUE
-        survey = Survey.from_lists(entry.texts, entry.words, entry.counts, entry.lengths)
-        self.surveys.append((self.examples.version, survey))
-        return Outcome.ACCEPTED
-
     def _expire(self, entry: Expired) -> Outcome:
         query = self.pending.get(entry.id)
         if query is None:
             return Outcome.SUPERSEDED
-        if query.expires is None or self.time < query.expires:
+        if not entry.early and (query.expires is None or self.time < query.expires):
             return Outcome.NOT_DUE
         del self.pending[entry.id]
         self.expired += 1

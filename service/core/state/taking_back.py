@@ -20,7 +20,6 @@ from askwise.service.core.state.entries import (
     Resized,
     Retracted,
     Spent,
-    Surveyed,
 )
 from askwise.service.errors import InputError
 
@@ -119,7 +118,6 @@ ON_ERASING: dict[type, Callable[[Any, frozenset[str]], Entry | None]] = {
     **dict.fromkeys((Probed, Estimated), _goes),  # they measure a model that knew the instance
     **dict.fromkeys((Configured, Resized, Spent), _stays),  # they hold nothing of an instance
     **dict.fromkeys((Erased, Readmitted, Retracted), _stays),  # they hold only digests of ids
-    Surveyed: _stays,  # counts of hashed words over many texts
     Excluded: _stays,  # the ledger drops it with the answer that it sets aside
 }
 
