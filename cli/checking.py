@@ -9,7 +9,7 @@ from typer import Option, echo
 
 from askwise.cli import options
 from askwise.cli.console import progress_bar
-from askwise.cli.loading import read_all_answers
+from askwise.cli.loading import read_all_answers, warn_of_budget
 from askwise.service.errors import REASONS, InputError, printable
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def review(
             print(json.dumps(fields) if as_json else _described(doubt))
         if send:
             echo(_ask_again(doubts, stream, to_others), err=True)
+            warn_of_budget(stream)
 
 
 def _ask_again(doubts: list["Doubt"], stream: "Stream", to_others: bool) -> str:
@@ -70,9 +71,9 @@ def _ask_again(doubts: list["Doubt"], stream: "Stream", to_others: bool) -> str:
 
 def _described(doubt: "Doubt") -> str:
     expected = ", ".join(f"{label!r} {p:.0%}" for label, p in doubt.expected.items())
-    line = (
-        f"{doubt.doubt:5.1f}  {doubt.instance.id!r}: answered {doubt.labels}, expected {expected}"
-    )
+    given = [f"answered {doubt.labels}"] if doubt.labels or not doubt.tied else []
+    given += [f"tied on {doubt.tied}"] if doubt.tied else []
+    line = f"{doubt.doubt:5.1f}  {doubt.instance.id!r}: {', '.join(given)}, expected {expected}"
     line += "".join(f"\n       breaks: {rule}" for rule in doubt.breaks)
     return f"{line}\n       {text[:_TEXT_SHOWN]!r}" if (text := doubt.instance.text) else line
 

@@ -1,6 +1,7 @@
-"""A stream's answers and model, for the commands that need no worker."""
+"""A stream's answers, model and budget, for the commands that need no worker."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,26 @@ def load_model(path: Path | None, stream: "Stream") -> tuple["Ledger", "Trained"
         saved = read_model(path)
         columns = saved.columns if isinstance(saved, WithoutData) else saved.notes.get("columns")
         return *saved_model(saved, path, stream.settings), columns
+
+
+def warn_of_budget(stream: "Stream") -> None:
+    """After a command has had instances asked for again."""
+    from askwise.service.operations.status import budget_left
+    from askwise.service.transports.base import BrokerRefusal
+
+    ledger = stream.journal.ledger
+    with suppress(BrokerRefusal):  # it is only advice, and the login may not see the workers' group
+        left = budget_left(stream.transport, stream.topics, ledger)
+        if note := lack_of_budget(len(ledger.wanted), left):
+            echo(f"Warning: {note}.", err=True)
+
+
+def lack_of_budget(to_ask_again: int, left: int) -> str | None:
+    if to_ask_again <= left:
+        return None
+    state = f"has room for only {left:,} now" if left else "is spent"
+    held = counted(to_ask_again - left, "instance waits", "instances wait")
+    return f"{held} for the budget, which {state}; `askwise configure --budget` raises it"
 
 
 def _notes(waiting: "Waiting") -> Iterator[str]:

@@ -10,6 +10,7 @@ from typer import Option
 
 from askwise.cli import options
 from askwise.cli.console import counted, progress_bar
+from askwise.cli.loading import lack_of_budget
 from askwise.service.errors import quoted
 
 _LABELS_SHOWN = 12
@@ -65,6 +66,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
     paused = ", so asking is paused" if report["paused"] else ""
     least_agreed = sorted(report["agreement"].items(), key=lambda each: each[1]["agreement"])
+    held = lack_of_budget(report["to_ask_again"], report["budget_left"])
     forgotten = report["drift"]["forgotten"]
     erased = f"{counted(report['erased'], 'id')}, with {report['erased_queries']:,} of the queries"
     return [
@@ -96,6 +98,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         *_drift_lines(report["drift"], config["drift"]),
         *[("forgotten", f"the oldest {forgotten:,} answers; export has them")] * bool(forgotten),
         *[("to ask again", f"{report['to_ask_again']:,}")] * bool(report["to_ask_again"]),
+        *([("", held)] if held else []),
         *(("agreement", _agreement(*each)) for each in least_agreed[:_LABELS_SHOWN]),
     ]
 

@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Option, echo
 
 from askwise.cli import options
 from askwise.cli.console import Yes, counted, progress_bar, require_consent
+from askwise.cli.loading import warn_of_budget
 from askwise.service.errors import InputError, did_you_mean, quoted
 
 if TYPE_CHECKING:
@@ -150,6 +151,7 @@ def retract(
         if again:
             waiting = counted(ask_again(stream.journal, plan.answers), "instance")
             echo(f"{waiting} will be asked for again as the budget allows.")
+            warn_of_budget(stream)
 
 
 def _time(flag: str, given: str | None) -> float | None:

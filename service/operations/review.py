@@ -11,6 +11,7 @@ from askwise.service.core.reports.routing import surprise
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Recipe
 from askwise.service.errors import InputError
+from askwise.service.operations.export import tied_labels
 
 _FEWEST_ANSWERS = 10
 _LABELS_NAMED = 3
@@ -20,6 +21,7 @@ class Doubt(NamedTuple):
     instance: Instance
     doubt: float
     labels: list[str]  # as they were answered
+    tied: list[str]  # the labels on which its annotators are tied
     expected: dict[str, float]  # the probabilities that differ most from the answer
     annotators: list[str | None]
     breaks: list[str]  # rules
@@ -30,7 +32,7 @@ def most_doubted(ledger: Ledger, recipe: Recipe, count: int) -> list[Doubt]:
 
     The answers that break a rule come first, and are listed however few answers there are.
     """
-    breaks = rule_breaks(ledger)
+    breaks, ties = rule_breaks(ledger), tied_labels(ledger)
     start, lessons = ledger.training_start(), recipe.lessons(ledger)
     rows, names = lessons.current(), np.array(ledger.config.labels, dtype=object)
     if len(rows) < _FEWEST_ANSWERS and not breaks:
@@ -50,5 +52,6 @@ def most_doubted(ledger: Ledger, recipe: Recipe, count: int) -> list[Doubt]:
         annotators = list(ledger.examples.by_id[instance.id].votes)
         labels = names[targets[at] == 1].tolist()
         doubt, broken = round(float(doubts[at]), 3), breaks.get(instance.id, [])
-        found.append(Doubt(instance, doubt, labels, expected, annotators, broken))
+        tied = ties.get(instance.id, [])
+        found.append(Doubt(instance, doubt, labels, tied, expected, annotators, broken))
     return found

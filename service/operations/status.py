@@ -22,12 +22,7 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
     # First, since a group's offsets silently leave out a topic that the login may not describe.
     starts = transport.start_offsets(topics.instances)
     committed = transport.committed(topics.group("workers"), topics.instances)
-    progress = {
-        partition: Progress(position.offset, checkpoint.seen)
-        for partition, position in committed.items()
-        if (checkpoint := Checkpoint.read(position))
-    }
-    seen, now = ledger.seen(progress), max(ledger.time, round(1000 * time.time()))
+    seen, now = _seen_and_now(committed, ledger)
     account, examples = ledger.account, ledger.examples
     voted = {id_: example for id_, example in examples.by_id.items() if example.votes}
     skipped = sum(
@@ -79,6 +74,21 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
         "revision": ledger.revision,
         "config": ledger.config.model_dump(mode="json"),
     }
+
+
+def budget_left(transport: Transport, topics: Topics, ledger: Ledger) -> int:
+    """How many queries could be asked now."""
+    committed = transport.committed(topics.group("workers"), topics.instances)
+    return ledger.account.room(*_seen_and_now(committed, ledger))
+
+
+def _seen_and_now(committed: Mapping[int, Position], ledger: Ledger) -> tuple[int, int]:
+    progress = {
+        partition: Progress(position.offset, checkpoint.seen)
+        for partition, position in committed.items()
+        if (checkpoint := Checkpoint.read(position))
+    }
+    return ledger.seen(progress), max(ledger.time, round(1000 * time.time()))
 
 
 def _has_lost_backlog(

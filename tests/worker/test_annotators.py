@@ -12,9 +12,13 @@ from support.journal import Folding, answered, asked, vector
 from support.stream import rows, truth
 
 
-def askwise(stream, *arguments):
+def run(stream, *arguments):
     place = ["--broker", stream.settings().broker, "--name", stream.topics.stream]
-    return CliRunner().invoke(app, [*arguments, *place], catch_exceptions=False).stdout
+    return CliRunner().invoke(app, [*arguments, *place], catch_exceptions=False)
+
+
+def askwise(stream, *arguments):
+    return run(stream, *arguments).stdout
 
 
 def answer(stream, queries, annotator, judge=truth):
@@ -98,6 +102,46 @@ def test_review_finds_wrong_answers_and_has_them_corrected(stream):
     assert (
         stream.status().items() >= {"to_ask_again": 1, "pending": 0, "model_version": 152}.items()
     )
+
+
+def test_second_opinions_are_said_to_wait_for_a_spent_budget(stream):
+    worker = stream.worker(second_opinions=0.5, budget="20")
+    stream.send(rows(0, 200))
+    stream.drain(worker)
+    assert "for the budget" not in askwise(stream, "status")
+    answer(stream, stream.queries(), "first")
+    stream.drain(worker)
+    waiting = stream.status()["to_ask_again"]
+    assert f"{waiting} instances wait for the budget, which is spent" in askwise(stream, "status")
+    askwise(stream, "configure", "--budget", "100")
+    assert "for the budget" not in askwise(stream, "status")
+
+
+def test_reviews_are_said_to_wait_for_a_spent_budget(stream):
+    worker = stream.worker(budget="2")
+    stream.answer(*({"instance": r, "labels": truth(r)} for r in rows(0, 20)))
+    stream.drain(worker)
+    assert "Warning" not in run(stream, "review", "--top", "2", "--send").stderr
+    said = run(stream, "review", "--top", "3", "--send").stderr
+    assert "1 instance waits for the budget, which has room for only 2 now" in said
+    stream.drain(worker)
+    said = run(stream, "review", "--top", "5", "--send").stderr
+    assert "3 instances wait for the budget, which is spent" in said
+    said = run(stream, "retract", "--annotator", "", "--ask-again", "--yes").stderr
+    assert "wait for the budget, which is spent" in said
+
+
+def test_review_shows_a_tie_as_a_tie(stream):
+    worker, seeds = stream.worker(), rows(0, 20)
+    stream.answer(*({"instance": r, "labels": truth(r)} for r in seeds[1:]))
+    for annotator, labels in {"ada": ["bug"], "bo": []}.items():
+        stream.answer({"instance": seeds[0], "labels": labels, "annotator": annotator})
+    stream.drain(worker)
+    assert f"{seeds[0]['id']!r}: tied on ['bug'], expected" in askwise(stream, "review")
+    listed = map(json.loads, askwise(stream, "review", "--json").splitlines())
+    assert {each["id"]: each["tied"] for each in listed if each["tied"]} == {
+        seeds[0]["id"]: ["bug"]
+    }
 
 
 def test_a_review_is_sent_to_others(stream):
