@@ -18,9 +18,9 @@ from askwise.evaluation.protocols import Stage, fold_split, initial_rows, pool_r
 from askwise.models import Features
 from askwise.models.adapters import adapt
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.training import Recipe
+from askwise.service.core.training import Pipeline
 from askwise.service.files import load_dataset
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 from askwise.strategies.uniform import Random
 
 QUERIES = 100  # the paper does not say
@@ -54,7 +54,7 @@ class Run(NamedTuple):
     @property
     def key(self) -> str:
         """It holds the strategy's settings, so that a changed default is run again."""
-        return json.dumps([*self, QUERIES, vars(_recipe(self.model, self.strategy).strategy)])
+        return json.dumps([*self, QUERIES, vars(_pipeline(self.model, self.strategy).strategy)])
 
 
 def plan(names: list[str], folds: int | None, batch_size: int | None) -> Iterator[Run]:
@@ -108,7 +108,7 @@ def _points(run: Run, file: Path) -> list[tuple[int, dict[str, float]]]:
     train, test = fold_split(np.arange(len(Y)), FOLDS, run.fold, seed=0)
     initial = initial_rows(Y, train, run.n_ini, seed=run.fold)
     stages = pool_rounds(
-        *_recipe(run.model, run.strategy)[:2],
+        *_pipeline(run.model, run.strategy)[:2],
         features,
         Y,
         train=train,
@@ -135,11 +135,11 @@ def _measure(stage: Stage, Y: Any) -> dict[str, float]:
 
 
 @cache
-def _recipe(model: str, strategy: str) -> Recipe:
+def _pipeline(model: str, strategy: str) -> Pipeline:
     if model == "logistic":
-        return Recipe(adapt(LogisticRegression(solver="liblinear", tol=0.01), False), Random())
+        return Pipeline(adapt(LogisticRegression(solver="liblinear", tol=0.01), False), Random())
     whole_pool = {"window": 10**9} if model == "lpbhn" else {}
-    return build_recipe(StreamConfig(model=model, model_params=whole_pool, strategy=strategy), ())
+    return build_pipeline(StreamConfig(model=model, model_params=whole_pool, strategy=strategy), ())
 
 
 @cache

@@ -59,7 +59,7 @@ def corrupt_among_doubted(data, seed):
         Y[row] = rng.choice(rows.Y[(rows.Y[row] != rows.Y).any(axis=1)])
     learner = ActiveLearner([f"label {column}" for column in range(Y.shape[1])])
     learner.teach(range(REVIEWED), Y, X=rows.X)
-    doubts = most_doubted(learner._ledger, learner._trained.recipe, TOP)
+    doubts = most_doubted(learner._ledger, learner._trained.pipeline, TOP)
     return sum(int(doubt.instance.id) in corrupt for doubt in doubts)
 
 

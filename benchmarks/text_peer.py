@@ -1,4 +1,4 @@
-"""The usual recipe for few labelled texts: sentence embeddings and logistic regression."""
+"""The usual pipeline for few labelled texts: sentence embeddings and logistic regression."""
 
 import sqlite3
 import warnings

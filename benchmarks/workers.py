@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from askwise.service.core.state.entries import Answered, Asked
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import training_job
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 from askwise.service.storage.journal import Journal
 
 FEATURES, LABELS = 100, 14
@@ -58,14 +58,14 @@ def memory_an_answer(stream):
 
 def learning_an_answer(whole):
     """Over the last doubling of the answers, so that re-tunes count at their true frequency."""
-    ledger, recipe, last = Ledger(), build_recipe(whole.config, ()), whole.examples.version
+    ledger, pipeline, last = Ledger(), build_pipeline(whole.config, ()), whole.examples.version
     stops = range(last // 2, last + 1, ANSWERS_AT_ONCE)
     trained, seconds = None, []
     for offset, timestamp, entry in whole.accepted:
         ledger.fold(offset, timestamp, entry)
         if isinstance(entry, Answered) and ledger.examples.version in stops:
             start = time.process_time()
-            trained = training_job(trained, recipe, ledger)()
+            trained = training_job(trained, pipeline, ledger)()
             seconds.append(time.process_time() - start)
     return np.mean(seconds[1:]) / ANSWERS_AT_ONCE
 

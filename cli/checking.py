@@ -36,15 +36,15 @@ def review(
 ) -> None:
     """List the answers that the model doubts most, and optionally have them checked."""
     from askwise.service.operations.review import most_doubted
-    from askwise.service.pipeline.by_name import allowed_modules, build_recipe
+    from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 
     if to_others and not send:
         raise InputError("--to-others says who is asked again, so it needs --send")
     with open_stream() as stream:
         ledger = read_all_answers(stream)
         with progress_bar("Reviewing"):
-            recipe = build_recipe(ledger.config, allowed_modules(stream.settings))
-            doubts = most_doubted(ledger, recipe, top)
+            pipeline = build_pipeline(ledger.config, allowed_modules(stream.settings))
+            doubts = most_doubted(ledger, pipeline, top)
         for doubt in doubts:
             fields = {"id": doubt.instance.id, **doubt._asdict()}
             fields["instance"] = doubt.instance.to_json()

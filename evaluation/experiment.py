@@ -24,12 +24,12 @@ from askwise.models.base import Prediction
 from askwise.models.features import Floats, Ints
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Recipe
+from askwise.service.core.training import Pipeline
 from askwise.service.errors import InputError, explain
 from askwise.service.files import Dataset
 from askwise.service.learner.active_learner import ActiveLearner
 from askwise.service.learner.read_x import RowReader
-from askwise.service.pipeline.by_name import build_recipe, modules_named
+from askwise.service.pipeline.by_name import build_pipeline, modules_named
 
 HOLDOUT_FOLDS = 3  # without cross-validation, a run tests on one of this many parts
 _POINTS = 25  # on a stream's curve; more would cost more than the learning
@@ -64,7 +64,7 @@ class Contender:
     def baseline(self) -> "Contender":
         return Contender(self.model, RANDOM)
 
-    def build(self) -> Recipe:
+    def build(self) -> Pipeline:
         model, strategy = self.model, self.strategy
         config = StreamConfig(
             model=model.name,
@@ -72,7 +72,7 @@ class Contender:
             strategy=strategy.name,
             strategy_params=strategy.params,
         )
-        return build_recipe(config, modules_named(model.name, strategy.name))
+        return build_pipeline(config, modules_named(model.name, strategy.name))
 
 
 def line_up(models: Sequence[Choice], strategies: Sequence[Choice]) -> list[Contender]:

@@ -17,7 +17,7 @@ from askwise.models.registry import MODELS
 from askwise.models.svm import SvmModel
 from askwise.service import ActiveLearner, InputError
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 from askwise.strategies import Strategy
 from askwise.strategies.registry import STRATEGIES
 from support.cases import sampled
@@ -36,13 +36,13 @@ EVERY_MODEL = [*MODELS, *ADAPTED]
 POOL = slice(0, 12)
 
 
-def recipe(model, strategy="random"):
-    return build_recipe(StreamConfig(model=model, strategy=strategy), (), ADAPTED.get(model))
+def pipeline(model, strategy="random"):
+    return build_pipeline(StreamConfig(model=model, strategy=strategy), (), ADAPTED.get(model))
 
 
 def fits(model, strategy):
     try:
-        recipe(model, strategy)
+        pipeline(model, strategy)
     except InputError:
         return False
     return True
@@ -80,8 +80,8 @@ def is_quick_case(case, model):
 
 @pytest.mark.parametrize(("case", "model"), sampled(product(cases(), EVERY_MODEL), is_quick_case))
 def test_a_model_conforms_with_every_strategy_that_fits_it(model, case):
-    strategies = [recipe(m, s).strategy for m, s in PAIRS if m == model]
-    check_conformance(recipe(model).model, *cases()[case], *strategies)
+    strategies = [pipeline(m, s).strategy for m, s in PAIRS if m == model]
+    check_conformance(pipeline(model).model, *cases()[case], *strategies)
 
 
 class Mutable(SvmModel):
@@ -120,15 +120,15 @@ def test_rule_9_a_model_is_a_function_of_its_log(model):
     replaces = np.full(45, -1)
     replaces[[25, 41]], Y[41] = [3, 30], np.nan
     lessons, pool = Lessons.of(Features.of(X), Y, replaces=replaces), Features.of(-X[:9])
-    stepped = recipe(model).model
+    stepped = pipeline(model).model
     for cut in (0, 1, 7, 20, 26, 40, 41, 45):
         before, stepped = stepped, stepped.learn(lessons.first(cut))
         if cut == 41:
             kept = stepped.predict(pool).probabilities
     np.testing.assert_array_equal(before.predict(pool).probabilities, kept)
-    whole = recipe(model).model.learn(lessons)
+    whole = pipeline(model).model.learn(lessons)
     state = whole.state()
-    restored = whole if state is None else recipe(model).model.restore(state, lessons)
+    restored = whole if state is None else pipeline(model).model.restore(state, lessons)
     for other in (stepped, restored):
         expected = whole.predict(pool).probabilities
         np.testing.assert_allclose(other.predict(pool).probabilities, expected, atol=1e-4)
@@ -137,7 +137,7 @@ def test_rule_9_a_model_is_a_function_of_its_log(model):
 @pytest.mark.parametrize("model", sorted(set(EVERY_MODEL) - {"river-tree"}))  # it needs thousands
 def test_a_model_learns(model):
     X, Y = words_task(400, width=40)
-    learned = recipe(model).model.learn(Lessons.of(Features.of(sp.csr_array(X[:300])), Y[:300]))
+    learned = pipeline(model).model.learn(Lessons.of(Features.of(sp.csr_array(X[:300])), Y[:300]))
     probabilities = learned.predict(Features.of(X[300:])).probabilities
     commonest = probabilities > np.quantile(probabilities, 1 - Y[300:].mean(), axis=0)
     assert micro_f1(commonest, Y[300:]) > 0.55  # guessing gets 0.3

@@ -72,7 +72,7 @@ def similarities(trained: Trained, these: Sequence[Instance], those: Sequence[In
 def _features(trained: Trained, instances: Sequence[Instance]) -> Iterator[Features]:
     meaning = trained.lessons.meaning
     for start in range(0, len(instances), _ROWS_AT_ONCE):
-        features = trained.recipe.extend(encode(instances[start : start + _ROWS_AT_ONCE]))
+        features = trained.pipeline.extend(encode(instances[start : start + _ROWS_AT_ONCE]))
         yield meaning.with_vectors(features) if meaning else features
 
 

@@ -175,7 +175,7 @@ class Effort(NamedTuple):
     size: int = 8_000_000  # of all variants together, in bytes
 
     def trials_for(self, trained: Trained, instance: Instance) -> int:
-        embeds = trained.recipe.embedder is not None and bool(encode([instance]).texts)
+        embeds = trained.pipeline.embedder is not None and bool(encode([instance]).texts)
         most = self.embedded_trials if embeds else self.trials
         return min(most, max(self.size // size_of(instance), 48))  # fewer would find nothing
 

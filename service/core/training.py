@@ -41,7 +41,7 @@ class Embedding(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-class Recipe(NamedTuple):
+class Pipeline(NamedTuple):
     """An untrained model, a strategy that fits it, and what embeds their texts."""
 
     model: Model
@@ -80,7 +80,7 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Trained:
-    recipe: Recipe
+    pipeline: Pipeline
     labels: LabelSet
     start: int  # how many old answers the model has let go of
     lessons: Lessons
@@ -115,7 +115,7 @@ class Trained:
         """For queries. Before the first answer, these follow the labels' names."""
         if not len(features):
             return self.decider.undecided(Prediction(*np.zeros((2, 0, len(self.labels.names)))))
-        prediction = self.model.predict(self.recipe.extend(features, keep))
+        prediction = self.model.predict(self.pipeline.extend(features, keep))
         knows_names = isinstance(self.model, KernelModel)
         return (
             self.decider.decide(prediction)
@@ -147,35 +147,39 @@ def is_alike(trained: Trained, ledger: Ledger) -> bool:
     )
 
 
-def is_current(trained: Trained, recipe: Recipe, ledger: Ledger) -> bool:
+def is_current(trained: Trained, pipeline: Pipeline, ledger: Ledger) -> bool:
     caught_up = trained.version == ledger.examples.version
-    return trained.recipe is recipe and caught_up and is_alike(trained, ledger)
+    return trained.pipeline is pipeline and caught_up and is_alike(trained, ledger)
 
 
-def training_job(before: Trained | None, recipe: Recipe, ledger: Ledger) -> Job:
+def training_job(before: Trained | None, pipeline: Pipeline, ledger: Ledger) -> Job:
     """Reads the ledger now; the job itself touches nothing that the fold changes.
 
     The job leaves out an answer on which training raises. Its owner records the `exclusions`.
     """
-    labels, start, lessons = ledger.labels.current, ledger.training_start(), recipe.lessons(ledger)
+    labels, start, lessons = (
+        ledger.labels.current,
+        ledger.training_start(),
+        pipeline.lessons(ledger),
+    )
     from_names, left_out = ledger.config.predict_from_names, ledger.examples.left_out
-    revision, untrained = ledger.revision, (recipe.model, recipe.strategy.auxiliary)
+    revision, untrained = ledger.revision, (pipeline.model, pipeline.strategy.auxiliary)
     (model, auxiliary), learned = untrained, 0
     generation, config = ledger.generation, ledger.config
     if before and before.generation != generation:
         before = None
-        recipe.forget_erased(ledger)
+        pipeline.forget_erased(ledger)
     if (
         before
         and (before.labels.numbers, before.lessons.seed) == (labels.numbers, lessons.seed)
         and (before.start, before.lessons.outdated) == (start, lessons.outdated)
-        and before.recipe.embedder is recipe.embedder
+        and before.pipeline.embedder is pipeline.embedder
         and all(row >= before.version for row in before.left_out ^ left_out)
     ):
         learned = len(before.lessons)
-        if before.recipe.model is recipe.model:
+        if before.pipeline.model is pipeline.model:
             model = before.model
-        if before.recipe.strategy is recipe.strategy:
+        if before.pipeline.strategy is pipeline.strategy:
             auxiliary = before.auxiliary
 
     earlier = before.decider if before else None
@@ -186,10 +190,10 @@ def training_job(before: Trained | None, recipe: Recipe, ledger: Ledger) -> Job:
         main = main.learn(log)
         decider = Decider.of(config, main, log, earlier)
         return Trained(
-            recipe, labels, start, log, main, helper, from_names, decider, left_out, generation
+            pipeline, labels, start, log, main, helper, from_names, decider, left_out, generation
         )
 
-    known = learned if before and before.recipe is recipe else 0
+    known = learned if before and before.pipeline is pipeline else 0
     return partial(_learn_around_failures, learn, lessons, known, revision)
 
 

@@ -26,7 +26,7 @@ from askwise.service.core.state.ledger import Outcome
 from askwise.service.core.training import Trained, TrainingFailed, is_current, training_job
 from askwise.service.errors import quoted
 from askwise.service.learner.read_x import RowReader, as_ids, id_list, row_count
-from askwise.service.pipeline.by_name import build_recipe, modules_named
+from askwise.service.pipeline.by_name import build_pipeline, modules_named
 from askwise.service.pipeline.revising import revised
 from askwise.service.storage.archive import Archive
 
@@ -40,9 +40,9 @@ class LocalStream:
     def __init__(self, archive: Archive, model: object, strategy: object) -> None:
         self.ledger, notes = archive.ledger, archive.notes
         objects: list[Any] = [None if isinstance(part, str) else part for part in (model, strategy)]
-        recipe = build_recipe(self.ledger.config, modules_named(model, strategy), *objects)
+        pipeline = build_pipeline(self.ledger.config, modules_named(model, strategy), *objects)
         try:
-            self._take(archive.restore(recipe))
+            self._take(archive.restore(pipeline))
         except TrainingFailed as failure:
             raise failure.cause from None
         self.seen: int = notes.get("seen", self.ledger.progress.get(0, Progress(0, 0)).seen)
@@ -76,11 +76,11 @@ class LocalStream:
         return self.as_given(entry.instance.id for entry in asked)
 
     def configure(self, settings: dict[str, Any]) -> None:
-        ledger, recipe = self.ledger, self.trained.recipe
+        ledger, pipeline = self.ledger, self.trained.pipeline
         if (config := revised(ledger, settings)) != ledger.config:
-            recipe = build_recipe(config, (), *recipe)
+            pipeline = build_pipeline(config, (), *pipeline)
             self._record([Configured(ledger.revision + 1, config)])
-            self._take(training_job(self.trained, recipe, ledger)())
+            self._take(training_job(self.trained, pipeline, ledger)())
 
     def as_given(self, ids: Iterable[str]) -> list[Any]:
         return [int(id_) for id_ in ids] if self.integer_ids else list(ids)
@@ -122,10 +122,10 @@ class LocalStream:
         return [ledger.fold(ledger.offset, moment, entry) for entry in entries]
 
     def train(self) -> None:
-        if is_current(self.trained, self.trained.recipe, self.ledger):
+        if is_current(self.trained, self.trained.pipeline, self.ledger):
             return
         try:
-            self._take(training_job(self.trained, self.trained.recipe, self.ledger)())
+            self._take(training_job(self.trained, self.trained.pipeline, self.ledger)())
         except TrainingFailed as failure:
             raise failure.cause from None
 

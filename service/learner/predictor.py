@@ -15,7 +15,7 @@ from askwise.service.core.explanation import Question, explain
 from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.errors import InputError
 from askwise.service.learner.read_x import RowReader, is_frame
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 from askwise.service.storage.without_data import WithoutData, read_model
 
 
@@ -40,7 +40,7 @@ class Predictor:
         saved = read_model(Path(path))
         if not isinstance(saved, WithoutData):
             raise InputError(f"{path} holds its data: open it with ActiveLearner.load")
-        self._ledger, self._trained = saved.restore(build_recipe(saved.config, ()))
+        self._ledger, self._trained = saved.restore(build_pipeline(saved.config, ()))
         self._model, self._reader = saved.model, RowReader(saved.columns)
 
     @property

@@ -21,7 +21,7 @@ from askwise.service.core.state.rule_changes import edited_rules, matched_rules
 from askwise.service.core.state.targets import EVERY_LABEL, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.operations.waiting_answers import with_all_answers
-from askwise.service.pipeline.by_name import allowed_modules, build_recipe
+from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.pipeline.revising import revised
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
@@ -29,7 +29,7 @@ from askwise.service.transports.base import Transport
 
 log = logging.getLogger(__name__)
 
-RECIPE_FIELDS = {*MODEL_SETTINGS, "strategy", "strategy_params"} - {*LABEL_TEXTS}
+PIPELINE_FIELDS = {*MODEL_SETTINGS, "strategy", "strategy_params"} - {*LABEL_TEXTS}
 _BY_LABEL = (*LABEL_TEXTS, "decide")
 
 
@@ -181,6 +181,10 @@ def _checked(
     after = revised(ledger, changes, renames)
     changed = differences(before, dict(after)).keys()
     may_lack_evidence = after.model != "kernel" and measured_target(after.decide)
-    if not before.labels or changed & RECIPE_FIELDS or ("decide" in changed and may_lack_evidence):
-        build_recipe(after, allowed_modules(settings))
+    if (
+        not before.labels
+        or changed & PIPELINE_FIELDS
+        or ("decide" in changed and may_lack_evidence)
+    ):
+        build_pipeline(after, allowed_modules(settings))
     return after

@@ -6,7 +6,7 @@ from pathlib import Path
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained, training_job
 from askwise.service.errors import InputError
-from askwise.service.pipeline.by_name import allowed_modules, build_recipe
+from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.settings import Settings
 from askwise.service.storage.archive import Archive
 from askwise.service.storage.without_data import WithoutData
@@ -22,7 +22,7 @@ def saved_model(
     saved: Archive | WithoutData, path: Path, settings: Settings
 ) -> tuple[Ledger, Trained]:
     if isinstance(saved, WithoutData):
-        return saved.restore(build_recipe(saved.config, ()))
+        return saved.restore(build_pipeline(saved.config, ()))
     return _trained(saved, settings, str(path))
 
 
@@ -30,9 +30,9 @@ def _trained(archive: Archive, settings: Settings, source: str) -> tuple[Ledger,
     ledger = archive.ledger
     if not ledger.examples.labelled and not ledger.config.predict_from_names:
         raise InputError(f"{source} has no answers yet, so there is no model")
-    recipe = build_recipe(ledger.config, allowed_modules(settings))
-    trained = _with_exclusions_folded(archive.restore(recipe), ledger)
-    trained = _with_exclusions_folded(training_job(trained, recipe, ledger)(), ledger)
+    pipeline = build_pipeline(ledger.config, allowed_modules(settings))
+    trained = _with_exclusions_folded(archive.restore(pipeline), ledger)
+    trained = _with_exclusions_folded(training_job(trained, pipeline, ledger)(), ledger)
     if set_aside := ledger.examples.set_aside():
         log.warning(
             "%d answer(s) are set aside, and the model has not learned them", len(set_aside)

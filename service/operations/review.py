@@ -9,7 +9,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.reports.annotations import rule_breaks
 from askwise.service.core.reports.routing import surprise
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Recipe
+from askwise.service.core.training import Pipeline
 from askwise.service.errors import InputError
 from askwise.service.operations.export import tied_labels
 
@@ -27,17 +27,17 @@ class Doubt(NamedTuple):
     breaks: list[str]  # rules
 
 
-def most_doubted(ledger: Ledger, recipe: Recipe, count: int) -> list[Doubt]:
+def most_doubted(ledger: Ledger, pipeline: Pipeline, count: int) -> list[Doubt]:
     """By the kernel model, whatever the stream's: it alone can leave an answer out cheaply.
 
     The answers that break a rule come first, and are listed however few answers there are.
     """
     breaks, ties = rule_breaks(ledger), tied_labels(ledger)
-    start, lessons = ledger.training_start(), recipe.lessons(ledger)
+    start, lessons = ledger.training_start(), pipeline.lessons(ledger)
     rows, names = lessons.current(), np.array(ledger.config.labels, dtype=object)
     if len(rows) < _FEWEST_ANSWERS and not breaks:
         raise InputError(f"a review takes {_FEWEST_ANSWERS} answers, and there are {len(rows)}")
-    model = recipe.model if isinstance(recipe.model, KernelModel) else KernelModel()
+    model = pipeline.model if isinstance(pipeline.model, KernelModel) else KernelModel()
     probabilities, targets = model.learn(lessons).left_out(lessons), lessons.targets(rows)
     doubts, found = surprise(probabilities, targets), []
     obeys = np.array([ledger.examples.lesson(start + row)[0].id not in breaks for row in rows])

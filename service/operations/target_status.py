@@ -8,7 +8,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.targets import target_of
 from askwise.service.core.training import training_job
 from askwise.service.errors import AskwiseError
-from askwise.service.pipeline.by_name import allowed_modules, build_recipe
+from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,8 @@ def target_status(ledger: Ledger, settings: Settings) -> dict[str, dict[str, Any
     if not any(target_of(config.decide, label) for label in config.labels):
         return {}
     try:
-        recipe = build_recipe(config, allowed_modules(settings))
-        return targets(config, training_job(None, recipe, ledger)())
+        pipeline = build_pipeline(config, allowed_modules(settings))
+        return targets(config, training_job(None, pipeline, ledger)())
     except AskwiseError as error:
         log.warning("the targets are not shown: %s", error)
         return None

@@ -11,7 +11,7 @@ from askwise.models.kernel import KernelModel
 from askwise.models.registry import MODELS
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.targets import measured_target
-from askwise.service.core.training import Embedding, Recipe
+from askwise.service.core.training import Embedding, Pipeline
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.pipeline.embedder import Embedder
 from askwise.service.pipeline.sentence_model import SentenceModel
@@ -22,14 +22,14 @@ from askwise.strategies.base import Strategy
 from askwise.strategies.registry import REFUSED, STRATEGIES
 
 
-def build_recipe(
+def build_pipeline(
     config: StreamConfig,
     allowed_modules: Collection[str],
     model: object = None,
     strategy: object = None,
     embedder: Embedding | None = None,
     table: WordVectors | None = None,
-) -> Recipe:
+) -> Pipeline:
     """What the configuration names, except for a part that is given as an object."""
     if model is None:
         model = _build("model", config.model, config.model_params, MODELS, allowed_modules)
@@ -61,7 +61,7 @@ def build_recipe(
         embedder = Embedder(sentences, sentences.method)
     if table is None and config.word_vectors is not None:
         table = word_vectors(config.word_vectors, config.word_vectors_digest)
-    return Recipe(model, strategy, embedder, table)
+    return Pipeline(model, strategy, embedder, table)
 
 
 def allowed_modules(settings: Settings) -> set[str]:

@@ -21,7 +21,7 @@ from askwise.service.core.instance import Instance, Json
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.state.entries import FORMAT_VERSION, Configured, FutureFormat
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Recipe, Trained, training_job
+from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.storage.archive_columns import (
     Arrays,
@@ -55,31 +55,31 @@ class Archive:
     @staticmethod
     def of(ledger: Ledger, trained: Trained) -> "Archive":
         """The model must be of the ledger's present configuration."""
-        trained.recipe.forget_erased(ledger)
-        embedder = trained.recipe.embedder
+        trained.pipeline.forget_erased(ledger)
+        embedder = trained.pipeline.embedder
         embeddings = {} if embedder is None else embedder.state()
         state, drift = trained.model.state(), ledger.forgetting.notes()
         return Archive(ledger, state, trained.version, embeddings=embeddings, drift=drift)
 
-    def restore(self, recipe: Recipe) -> Trained:
+    def restore(self, pipeline: Pipeline) -> Trained:
         """The model as it was saved, which may be behind the ledger."""
         labels, start = self.ledger.labels.current, self.ledger.training_start()
-        lessons = recipe.lessons(self.ledger).first(max(0, self.model_version - start))
-        if recipe.embedder is not None and self.embeddings:
-            recipe.embedder.restore(self.embeddings)
+        lessons = pipeline.lessons(self.ledger).first(max(0, self.model_version - start))
+        if pipeline.embedder is not None and self.embeddings:
+            pipeline.embedder.restore(self.embeddings)
         if self.model_state is not None:
             try:
-                model = recipe.model.restore(self.model_state, lessons)
+                model = pipeline.model.restore(self.model_state, lessons)
             except (KeyError, ValueError):
                 pass
             else:
-                auxiliary = recipe.strategy.auxiliary
+                auxiliary = pipeline.strategy.auxiliary
                 helper = None if auxiliary is None else auxiliary.learn(lessons)
                 from_names = self.ledger.config.predict_from_names
                 left_out, generation = self.ledger.examples.left_out, self.ledger.generation
                 decider = Decider.of(self.ledger.config, model, lessons)
                 return Trained(
-                    recipe,
+                    pipeline,
                     labels,
                     start,
                     lessons,
@@ -90,7 +90,7 @@ class Archive:
                     left_out,
                     generation,
                 )
-        return training_job(None, recipe, self.ledger)()
+        return training_job(None, pipeline, self.ledger)()
 
 
 def header_of(path: Path) -> Json:

@@ -16,7 +16,7 @@ from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.state.config import DECISION_SETTINGS, StreamConfig
 from askwise.service.core.state.entries import FORMAT_VERSION, Configured
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Recipe, Trained
+from askwise.service.core.training import Pipeline, Trained
 from askwise.service.errors import InputError
 from askwise.service.storage.archive import (
     MODEL_LAYOUT,
@@ -58,17 +58,17 @@ class WithoutData:
         cuts = trained.decider.thresholds if ledger.config.decide else None
         return WithoutData(ledger.config, ledger.width, trained.version, model, columns, cuts)
 
-    def restore(self, recipe: Recipe) -> tuple[Ledger, Trained]:
+    def restore(self, pipeline: Pipeline) -> tuple[Ledger, Trained]:
         """The ledger has only the settings, and the model has let go of every answer."""
         ledger = Ledger()
         ledger.fold(0, 0, Configured(1, self.config))
-        ledger.width, lessons = self.width, recipe.lessons(ledger)
+        ledger.width, lessons = self.width, pipeline.lessons(ledger)
         # One that has no weights for the labels' names never read them.
         model = replace(self.model, meaning=lessons.meaning if len(self.model.prior) else None)
         labels, decider = ledger.labels.current, Decider.of(self.config, model, lessons)
         if self.cuts is not None:
             decider = replace(decider, thresholds=self.cuts)
-        return ledger, Trained(recipe, labels, self.version, lessons, model, None, False, decider)
+        return ledger, Trained(pipeline, labels, self.version, lessons, model, None, False, decider)
 
     def likeness(self, trained: Trained, features: Features) -> dict[str, Any]:
         """How near it comes to the full model on some rows, of which there must be one."""

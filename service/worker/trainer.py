@@ -11,7 +11,7 @@ from askwise.service.core.state.entries import Entry, Excluded
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import (
     Job,
-    Recipe,
+    Pipeline,
     Trained,
     TrainingFailed,
     is_alike,
@@ -20,7 +20,7 @@ from askwise.service.core.training import (
 )
 from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import differences
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 from askwise.service.storage.archive import Archive
 from askwise.service.timer import Timer
 from askwise.service.worker.metrics import Metrics
@@ -47,7 +47,7 @@ class Trainer:
         self._ledger, self._modules, self._metrics = ledger, modules, metrics
         self._background = background
         self._config, self._revision = ledger.config, ledger.revision
-        self._recipe = build_recipe(ledger.config, modules)
+        self._pipeline = build_pipeline(ledger.config, modules)
         self._running: Future[Trained] | None = None
         self._attempted, self._width = self._wanted(), ledger.width
         self._last_seconds = 0.0
@@ -58,8 +58,8 @@ class Trainer:
         self._set_aside: Collection[str] = ()
         self._unrecorded: list[Excluded] = []
         try:
-            before = saved.restore(self._recipe) if saved else None
-            self.trained = training_job(before, self._recipe, ledger)()
+            before = saved.restore(self._pipeline) if saved else None
+            self.trained = training_job(before, self._pipeline, ledger)()
         except TrainingFailed as failure:
             if failure.so_far is None:
                 raise
@@ -79,7 +79,7 @@ class Trainer:
         """Whether the model that serves is of the latest configuration."""
         ledger, trained = self._ledger, self.trained
         alike = is_alike(trained, ledger)
-        return self._config is ledger.config and trained.recipe is self._recipe and alike
+        return self._config is ledger.config and trained.pipeline is self._pipeline and alike
 
     def refresh(
         self, record: Callable[[Sequence[Entry]], object], to_come: Callable[[], int]
@@ -96,10 +96,10 @@ class Trainer:
         self._follow_config()
         self._tell_of_changes()
         resized, self._width = self._width not in (None, self._ledger.width), self._ledger.width
-        if is_current(self.trained, self._recipe, self._ledger):
+        if is_current(self.trained, self._pipeline, self._ledger):
             self._metrics.training_failing.set(self._config is not self._ledger.config)
             return
-        job = training_job(self.trained, self._recipe, self._ledger)
+        job = training_job(self.trained, self._pipeline, self._ledger)
         self._running = result = Future[Trained]()
         if self._background:
             quick = self._last_seconds < _WORTH_WAITING_SECONDS
@@ -209,21 +209,21 @@ class Trainer:
             return
         self._revision = self._ledger.revision
         try:
-            self._recipe = self._rebuilt(config)
+            self._pipeline = self._rebuilt(config)
         except InputError as error:
             log.error("keeping the present model and strategy: %s", error)
         else:
             self._config = config
             log.info("following configuration revision %d", self._revision)
 
-    def _rebuilt(self, config: StreamConfig) -> Recipe:
+    def _rebuilt(self, config: StreamConfig) -> Pipeline:
         """A part that did not change is kept, and with it what it has learned."""
         changed = differences(self._config, dict(config)).keys()
-        return build_recipe(
+        return build_pipeline(
             config,
             self._modules,
-            None if changed & {"model", "model_params"} else self._recipe.model,
-            None if changed & {"strategy", "strategy_params"} else self._recipe.strategy,
-            None if "embedding" in changed else self._recipe.embedder,
-            None if "word_vectors_digest" in changed else self._recipe.word_vectors,
+            None if changed & {"model", "model_params"} else self._pipeline.model,
+            None if changed & {"strategy", "strategy_params"} else self._pipeline.strategy,
+            None if "embedding" in changed else self._pipeline.embedder,
+            None if "word_vectors_digest" in changed else self._pipeline.word_vectors,
         )

@@ -175,7 +175,7 @@ def test_the_label_recovers_sooner(learner):
 
 def test_rule_9_the_model_is_that_of_one_training_on_the_whole_log(learner):
     trained = learner._trained
-    at_once = trained.recipe.model.learn(trained.recipe.lessons(learner._ledger))
+    at_once = trained.pipeline.model.learn(trained.pipeline.lessons(learner._ledger))
     expected = at_once.predict(Features.of(X)).probabilities
     np.testing.assert_allclose(learner.predict_proba(X), expected, atol=1e-4)
 

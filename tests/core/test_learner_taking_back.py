@@ -59,10 +59,10 @@ def test_a_saved_learner_holds_nothing_of_what_was_erased(tmp_path):
 def test_the_embedder_lets_go_of_an_erased_text():
     learner = taught(range(4))
     embedder = Embedder(lambda texts: np.ones((len(texts), 2), np.float32))
-    recipe = learner._trained.recipe._replace(embedder=embedder)
-    recipe.lessons(learner._ledger).features(np.arange(4))
+    pipeline = learner._trained.pipeline._replace(embedder=embedder)
+    pipeline.lessons(learner._ledger).features(np.arange(4))
     learner.erase([1])
-    recipe.forget_erased(learner._ledger)
+    pipeline.forget_erased(learner._ledger)
     assert set(map(bytes, embedder.state()["keys"])) == {_key(TEXTS[n]) for n in (0, 2, 3)}
 
 

@@ -69,7 +69,7 @@ def test_a_new_width_is_the_way_out_of_a_smoke_test(stream, tmp_path, model):
     assert len(worker.ledger.pending) == 5
 
     write_archive(Output(tmp_path / "saved", OWN_STATE), Archive.of(worker.ledger, worker.trained))
-    saved = read_archive(tmp_path / "saved").restore(worker.trained.recipe)
+    saved = read_archive(tmp_path / "saved").restore(worker.trained.pipeline)
     features = worker.trained.lessons.features(worker.trained.lessons.current())
     assert (len(features), saved.version) == (39, worker.trained.version)
     for other in (saved, stream.worker(**flags).trained):

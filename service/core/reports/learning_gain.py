@@ -152,7 +152,12 @@ def _held(trained: Trained) -> int:
 
 
 def _kind(trained: Trained) -> tuple[object, ...]:
-    return trained.generation, trained.labels.numbers, trained.recipe.model, trained.recipe.embedder
+    return (
+        trained.generation,
+        trained.labels.numbers,
+        trained.pipeline.model,
+        trained.pipeline.embedder,
+    )
 
 
 def _f1(decisions: Bools, truth: Bools | Floats) -> float:

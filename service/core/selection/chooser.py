@@ -209,7 +209,7 @@ class Chooser:
     def _context(self, ledger: Ledger, trained: Trained) -> Context:
         def pending(most: int) -> Features:
             newest = islice(reversed(ledger.pending.values()), most)
-            return trained.recipe.extend(encode([query.asked.instance for query in newest]), True)
+            return trained.pipeline.extend(encode([query.asked.instance for query in newest]), True)
 
         return Context(trained.lessons, pending, self.rng, trained.auxiliary, trained.decider.unmet)
 
@@ -228,8 +228,8 @@ class Chooser:
             shortlist.ages = shortlist.ages + 1
             rows = rows[shortlist.ages[rows] <= _OLDEST]
             if rank and len(rows) > SHORTLIST_SIZE:
-                pool = trained.recipe.extend(shortlist.batch.features.take(rows))
-                strategy = trained.recipe.strategy
+                pool = trained.pipeline.extend(shortlist.batch.features.take(rows))
+                strategy = trained.pipeline.strategy
                 rows = np.sort(
                     rows[strategy.shortlist(trained.model, pool, SHORTLIST_SIZE, context)]
                 )
@@ -256,8 +256,8 @@ def _select(
 ) -> tuple[Ints, Floats]:
     if not count:
         return np.zeros(0, dtype=int), np.zeros(0)
-    pool = trained.recipe.extend(batch.features.take(rows))
-    picks, scores = trained.recipe.strategy.select(trained.model, pool, count, context)
+    pool = trained.pipeline.extend(batch.features.take(rows))
+    picks, scores = trained.pipeline.strategy.select(trained.model, pool, count, context)
     _, first = np.unique(picks, return_index=True)
     first = np.sort(first)[:count]
     return rows[np.asarray(picks)[first]], np.nan_to_num(np.asarray(scores, float)[first])

@@ -6,16 +6,16 @@ from functools import partial
 
 from askwise.service.core.state.config import LABEL_TEXTS, MODEL_SETTINGS, StreamConfig
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Recipe, Trained, training_job
+from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.operations.configure import differences
 from askwise.service.oracles.web.stream_view import StreamView
 from askwise.service.oracles.web.suggesting.background import Background
-from askwise.service.pipeline.by_name import build_recipe
+from askwise.service.pipeline.by_name import build_pipeline
 
 logger = logging.getLogger(__name__)
 
 MOST_ANSWERS = 20_000  # beyond these, a second model costs more than a fresher suggestion is worth
-_OF_RECIPE = {*MODEL_SETTINGS} - {*LABEL_TEXTS}
+_OF_PIPELINE = {*MODEL_SETTINGS} - {*LABEL_TEXTS}
 _NO_STRATEGY = {"strategy": "random", "strategy_params": {}}  # the page chooses no queries
 
 
@@ -24,9 +24,9 @@ class OwnModel:
 
     def __init__(self, stream: StreamView, modules: Collection[str] = ()) -> None:
         self._stream, self._modules = stream, modules
-        self._work = Background[Recipe | Trained](rest=1)
-        self._config: StreamConfig | None = None  # of the last recipe that was tried
-        self._recipe: Recipe | None = None
+        self._work = Background[Pipeline | Trained](rest=1)
+        self._config: StreamConfig | None = None  # of the last pipeline that was tried
+        self._pipeline: Pipeline | None = None
         self._trained: Trained | None = None
         self._attempted: tuple[object, ...] = ()
         self._told: str | None = None
@@ -46,8 +46,8 @@ class OwnModel:
 
     def _collect(self) -> None:
         match self._work.take():
-            case Recipe() as recipe:
-                self._recipe = recipe
+            case Pipeline() as pipeline:
+                self._pipeline = pipeline
             case Trained() as trained:
                 self._trained, self._told = trained, None
 
@@ -55,18 +55,18 @@ class OwnModel:
         config, examples = ledger.config, ledger.examples
         answers = ledger.generation, examples.version, examples.left_out
         wanted = ledger, ledger.revision, ledger.width, *answers
-        if self._needs_new_recipe(config):
-            self._config, self._recipe, self._trained, self._attempted = config, None, None, ()
+        if self._needs_new_pipeline(config):
+            self._config, self._pipeline, self._trained, self._attempted = config, None, None, ()
             plain = config.model_copy(update=_NO_STRATEGY)
-            self._work.start(partial(build_recipe, plain, self._modules))  # it may download
-        elif self._recipe and wanted != self._attempted:
+            self._work.start(partial(build_pipeline, plain, self._modules))  # it may download
+        elif self._pipeline and wanted != self._attempted:
             self._attempted = wanted
-            self._work.start(training_job(self._trained, self._recipe, ledger))
+            self._work.start(training_job(self._trained, self._pipeline, ledger))
 
-    def _needs_new_recipe(self, config: StreamConfig) -> bool:
+    def _needs_new_pipeline(self, config: StreamConfig) -> bool:
         if self._config is None:
             return True
-        return bool(differences(self._config, {n: getattr(config, n) for n in _OF_RECIPE}))
+        return bool(differences(self._config, {n: getattr(config, n) for n in _OF_PIPELINE}))
 
     def _do_without(self, why: str) -> None:
         self._trained = None
