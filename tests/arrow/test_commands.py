@@ -12,6 +12,7 @@ from askwise.service.oracles.web.finding.search import Search
 from askwise.service.oracles.web.finding.words import Words
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.rewrite import in_pieces
+from askwise.service.serialization.write import Outbox
 from askwise.service.storage.output import OWN_STATE, Output
 from support.arrow import as_json_predictions, ipc, read
 from support.moving import askwise, held
@@ -92,7 +93,7 @@ def test_predictions_are_split_to_fit(stream):
 
 def test_a_failed_model_gives_blank_predictions(stream, monkeypatch):
     worker = stream.worker(predictions_format="arrow", unsure="on")
-    monkeypatch.setattr("askwise.service.serialization.write._predicted", None)
+    monkeypatch.setattr(Outbox, "predictions", None)
     stream.send(ipc(TICKETS[:1]))
     stream.drain(worker)
     (row,) = as_json_predictions(*held(stream, stream.topics.predictions))

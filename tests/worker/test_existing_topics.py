@@ -1,7 +1,11 @@
 """Topics that were not written for askwise: envelopes, keys, decoders, and where to start."""
 
 import json
+import sys
+from http import HTTPMethod
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewPartitions
@@ -20,6 +24,7 @@ from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Outgoing
 from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.routes import add_predict_route
+from support.arrow import read
 from support.schema_registry import TICKET, schema_registry
 from support.stream import open_stream
 
@@ -230,3 +235,15 @@ def test_avro_with_headers_on_kafka(kafka_broker):
         stream.drain(second)
         assert predicted(stream) == ["added", "packed", "unread"]
         assert len(stream.dead_letters()) == 1
+
+
+def with_numpy_values(value):
+    return {"id": np.str_("a"), "text": HTTPMethod.GET, "features": {"n": np.float64(float(value))}}
+
+
+def test_a_decoders_subclasses_are_checked_as_plain_values(monkeypatch):
+    monkeypatch.setitem(sys.modules, "own_values", SimpleNamespace(read=with_numpy_values))
+    (instance,), _ = read(b"1.5", decoder="own_values:read")
+    assert ascii(instance) == ascii({"id": "a", "features": {"n": 1.5}, "text": "GET"})
+    none, (fault,) = read(b"nan", decoder="own_values:read")
+    assert (none, fault.reason) == ([], "not_finite")
