@@ -124,6 +124,7 @@ def test_the_endpoints_certificate_is_checked(own_broker):
         ((302, {}), BrokerRefusal, "HTTP 302"),
         ((200, "a page"), BrokerRefusal, "gave no access_token"),
         ((200, {"access_token": "a\x01b=c"}), BrokerRefusal, "gave no access_token"),
+        ((200, {"access_token": "a" * 1_000_000}), BrokerRefusal, "gave no access_token"),
         ((429, {}), BrokerUnavailable, "not available: HTTP 429"),
         ((503, {}), BrokerUnavailable, "not available: HTTP 503"),
     ],

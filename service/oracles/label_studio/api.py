@@ -1,15 +1,14 @@
 """Label Studio's HTTP API, with either kind of token."""
 
 import re
+import ssl
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+import httpx2
 from pydantic import SecretStr
 from pydantic_core import from_json, to_json
 
@@ -31,13 +30,6 @@ class Refusal(AskwiseError):
         self.status = status
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """urllib would take the token to wherever a redirect points."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
-
-
 class Api:
     def __init__(self, url: str, token: SecretStr) -> None:
         self.url = _checked(url)
@@ -46,7 +38,7 @@ class Api:
         if not re.fullmatch(r"[!-~]+", self._token.get_secret_value()):
             raise InputError("the token for Label Studio must be one word of ASCII characters")
         self._access: SecretStr | None = None
-        self._opener = build_opener(_NoRedirects)
+        self._tls = ssl.create_default_context()
 
     def call(self, method: str, path: str, body: object = None, **query: object) -> Any:
         path = f"{path}?{urlencode(query)}" if query else path
@@ -66,28 +58,31 @@ class Api:
     def _send(self, method: str, path: str, body: object, authorization: str | None) -> Any:
         headers = {"Content-Type": "application/json", "Accept": "application/json"}
         headers |= {"Authorization": authorization} if authorization else {}
-        data = None if body is None else to_json(body)
-        request = Request(f"{self.url}/api/{path}", data, headers, method=method)
         try:
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
-                with suppress(ValueError):
-                    self.clock = parsedate_to_datetime(response.headers.get("Date", ""))
-                text = response.read()
-        except HTTPError as error:
-            with error:
-                raise self._failure(error, f"{method} /api/{path.partition('?')[0]}") from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise Away(f"Label Studio at {self.url} cannot be reached: {cause}") from None
+            response = httpx2.request(
+                method,
+                f"{self.url}/api/{path}",
+                content=None if body is None else to_json(body),
+                headers=headers,
+                timeout=_TIMEOUT_SECONDS,
+                verify=self._tls,
+                follow_redirects=False,  # the token is for this address alone
+            )
+        except httpx2.HTTPError as error:
+            raise Away(f"Label Studio at {self.url} cannot be reached: {error}") from None
+        if not response.is_success:
+            raise self._failure(response, f"{method} /api/{path.partition('?')[0]}")
+        with suppress(ValueError):
+            self.clock = parsedate_to_datetime(response.headers.get("Date", ""))
         try:
-            return from_json(text) if text else None
+            return from_json(response.content) if response.content else None
         except ValueError:  # such as a proxy's page of apology
             raise Away(f"{self.url} did not answer as Label Studio does") from None
 
-    def _failure(self, error: HTTPError, request: str) -> AskwiseError:
-        status, cause = error.code, str(error.reason)
-        with suppress(OSError, HTTPException, ValueError, AttributeError):
-            said = from_json(error.read())
+    def _failure(self, response: httpx2.Response, request: str) -> AskwiseError:
+        status, cause = response.status_code, response.reason_phrase
+        with suppress(ValueError, AttributeError):
+            said = from_json(response.content)
             cause = str(said.get("validation_errors") or said.get("detail") or said)
         for secret in filter(None, [self._token, self._access]):
             cause = cause.replace(secret.get_secret_value(), "***")
@@ -102,9 +97,9 @@ class Api:
 
 
 def _checked(url: str) -> str:
-    with suppress(ValueError):
+    with suppress(ValueError, httpx2.InvalidURL):
         parts = urlsplit(url)
         is_plain = not (parts.query or parts.fragment or "@" in parts.netloc or parts.port == 0)
-        if parts.scheme in ("http", "https") and parts.hostname and is_plain:
+        if parts.scheme in ("http", "https") and httpx2.URL(url).host and is_plain:
             return url.rstrip("/")
     raise InputError("--url takes an address such as https://studio.example.com, with no password")

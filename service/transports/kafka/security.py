@@ -4,16 +4,13 @@ import re
 import ssl
 import threading
 import time
-from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.parse import quote_plus, urlencode
-from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
+from urllib.parse import quote_plus
 
+import httpx2
 from kafka import errors
 from kafka.net.sasl import register_sasl_mechanism
 from kafka.net.sasl.msk import SaslMechanismAwsMskIam
@@ -189,11 +186,6 @@ class _Denial(BaseModel):
     error: str = Field(pattern=r"^\w{1,60}$")  # its description might quote the secret
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    def redirect_request(self, *_: object, **__: object) -> None:
-        """The secret would go along to the other address."""
-
-
 class TokenEndpoint:
     """Renews its token halfway through that token's life. All clients of a process share it."""
 
@@ -204,12 +196,10 @@ class TokenEndpoint:
             settings.sasl_oauth_client_secret,
             settings.sasl_oauth_client_secret_file,
         )
-        login = f"{quote_plus(settings.sasl_oauth_client_id or '')}:{quote_plus(password)}"
-        self._headers = {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
+        self._login = quote_plus(settings.sasl_oauth_client_id or ""), quote_plus(password)
         authorities = settings.sasl_oauth_cafile and settings.sasl_oauth_cafile.expanduser()
         with loading("sasl_oauth_cafile", "it holds no PEM certificate"):
-            context = ssl.create_default_context(cafile=authorities)
-        self._opener = build_opener(_NoRedirects, HTTPSHandler(context=context))
+            self._tls = ssl.create_default_context(cafile=authorities)
         self._token, self._renew_at, self._expires_at = "", 0.0, 0.0
         self._lock = threading.Lock()
 
@@ -229,31 +219,41 @@ class TokenEndpoint:
         form = {"grant_type": "client_credentials"}
         if self._settings.sasl_oauth_scope:
             form["scope"] = self._settings.sasl_oauth_scope
-        url = str(self._settings.sasl_oauth_token_url)
-        request = Request(url, urlencode(form).encode(), self._headers)
+        status, body = self._post(form)
+        if not httpx2.codes.is_success(status):
+            raise self._failure(status, body)
         try:
-            with self._opener.open(request, timeout=_TIMEOUT) as response:
-                return _Grant.model_validate_json(response.read(_MOST_BYTES))
-        except HTTPError as error:
-            with error:
-                raise self._failure(error) from None
+            return _Grant.model_validate_json(body)
         except ValidationError:
             raise BrokerRefusal(f"{_ENDPOINT} gave no access_token: check the address") from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            if isinstance(cause, ssl.SSLCertVerificationError):
+
+    def _post(self, form: dict[str, str]) -> tuple[int, bytes]:
+        try:
+            with httpx2.stream(
+                "POST",
+                str(self._settings.sasl_oauth_token_url),
+                data=form,
+                auth=self._login,
+                headers={"Accept-Encoding": "identity"},  # so that the limit on its size holds
+                timeout=_TIMEOUT,
+                verify=self._tls,
+                follow_redirects=False,  # the secret is for this address alone
+            ) as response:
+                return response.status_code, next(response.iter_raw(_MOST_BYTES), b"")
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if untrusted := re.search(r"certificate verify failed: (.*?)\.? \(_ssl", str(error)):
                 raise BrokerRefusal(
                     f"{_ENDPOINT} has a certificate that is not trusted "
-                    f"({cause.verify_message.rstrip('.')}): check kafka.sasl_oauth_cafile"
+                    f"({untrusted[1]}): check kafka.sasl_oauth_cafile"
                 ) from None
-            raise BrokerUnavailable(f"{_ENDPOINT} is not available: {cause}") from None
+            raise BrokerUnavailable(f"{_ENDPOINT} is not available: {error}") from None
 
-    def _failure(self, error: HTTPError) -> AskwiseError:
-        if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _PASSING:
-            return BrokerUnavailable(f"{_ENDPOINT} is not available: HTTP {error.code}")
-        reason = f"HTTP {error.code}"
-        with suppress(ValidationError, OSError, HTTPException):
-            reason += f", {_Denial.model_validate_json(error.read(_MOST_BYTES)).error}"
+    def _failure(self, status: int, body: bytes) -> AskwiseError:
+        reason = f"HTTP {status}"
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _PASSING:
+            return BrokerUnavailable(f"{_ENDPOINT} is not available: {reason}")
+        with suppress(ValidationError):
+            reason += f", {_Denial.model_validate_json(body).error}"
         return BrokerRefusal(
             f"{_ENDPOINT} refused the client {self._settings.sasl_oauth_client_id!r} ({reason}): "
             "check the address, the client's id and secret, and the scope"
