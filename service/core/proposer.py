@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-import numpy as np
-
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
-from askwise.service.core.selection.chooser import Chooser, Ownership
+from askwise.service.core.selection.candidates import CandidatePool
+from askwise.service.core.selection.selector import Ownership, Selector
 from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained
@@ -35,7 +34,8 @@ class Proposer:
     ) -> None:
         self._ledger, self._record, self._now = ledger, record, now
         self._on_model_error = on_model_error
-        self.chooser = Chooser(ledger.config.seed)
+        self.candidates = CandidatePool(ledger)
+        self._selector = Selector(ledger, self.candidates)
         self._probe = Probe()
         self._generation = ledger.generation
         self._estimated: tuple[int, ...] = ()
@@ -49,7 +49,7 @@ class Proposer:
             return None
         is_gone = self._ledger.erased.since(self._generation)
         self._generation, self._probe = self._ledger.generation, Probe()
-        self.chooser.drop_ids(is_gone)
+        self.candidates.drop_ids(is_gone)
         return is_gone
 
     def expire(self, partitions: Collection[int] | None = None) -> None:
@@ -72,15 +72,15 @@ class Proposer:
 
     def estimate_labels(self, trained: Trained) -> Estimated:
         """A backlog's sample is preferred to the latest instances, as a file may be sorted."""
-        ledger, waiting = self._ledger, self.chooser.backlog.batch
-        if self.chooser.serves_backlog() and waiting.width in (None, ledger.width):
+        ledger, waiting = self._ledger, self.candidates.waiting
+        if self.candidates.serves_backlog and waiting.width in (None, ledger.width):
             return estimate(ledger, trained, unanswered_sample(waiting, ledger))
         return estimate(ledger, trained, self._probe.unanswered(ledger))
 
     def record_label_estimates(self, trained: Trained, entry_bytes: int | None) -> None:
         """For those who read the journal and have no model."""
         ledger = self._ledger
-        has_rows = max(len(self._probe), len(self.chooser.backlog)) >= ENOUGH_ROWS
+        has_rows = max(len(self._probe), len(self.candidates.waiting)) >= ENOUGH_ROWS
         state = (ledger.generation, ledger.revision, trained.start, trained.version, has_rows)
         if state == self._estimated or not is_due(ledger, trained, has_rows, entry_bytes):
             return
@@ -104,35 +104,27 @@ class Proposer:
 
     def _choose(self, pool: Batch, trained: Trained, owned: Ownership) -> list[Asked]:
         try:
-            return self.chooser.propose(pool, self._ledger, trained, owned, self._now())
+            return self._selector.propose(pool, trained, owned, self._now())
         except Exception:
             if not self._drop_refused(trained):
                 self._on_model_error("choose, so the candidates are dropped")
-                self.chooser.drop_partitions(owned.partitions)
-                self.chooser.backlog.clear()  # so that it is not refilled with what failed
+                self.candidates.clear()
                 return []
             self._on_model_error("predict for some candidates, which are dropped")
         return self._choose(Batch.of([]), trained, owned)
 
     def _drop_refused(self, trained: Trained) -> bool:
         """Whether there were candidates that the model raises on."""
-        dropped, labels = False, len(trained.labels.names)
-        for held in (self.chooser.shortlist, self.chooser.backlog):
-            try:
-                _, refused = predict_around_refusals(trained.predict, held.batch.features, labels)
-            except Exception:
-                refused = dict.fromkeys(range(len(held)), "")
-                if held is self.chooser.backlog:
-                    held.clear()  # or it would be refilled with what failed
-            held.keep(np.setdiff1d(np.arange(len(held)), list(refused)))
-            dropped |= bool(refused)
-        return dropped
+        labels = len(trained.labels.names)
+        return self.candidates.drop_refused(
+            lambda features: predict_around_refusals(trained.predict, features, labels)[1]
+        )
 
     def state(self) -> tuple[list[Instance], Json]:
         """The candidates, and what else `resume` needs."""
-        notes = {"chooser": self.chooser.notes()}
-        return self.chooser.candidates(), notes
+        candidates, notes = self.candidates.state()
+        return candidates, {"chooser": notes}
 
     def resume(self, candidates: Sequence[Instance], notes: Json) -> None:
         if "chooser" in notes:
-            self.chooser.resume(candidates, notes["chooser"])
+            self.candidates.resume(candidates, notes["chooser"])

@@ -8,7 +8,7 @@ from typing import Any
 
 from askwise.service.core.instance import Instance
 from askwise.service.core.proposer import Proposer
-from askwise.service.core.selection.chooser import Ownership
+from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.answers import (
     Said,
     check_same_content,

@@ -1,7 +1,6 @@
 """One worker's round: instances in, predictions and queries out, answers into the journal."""
 
 import logging
-import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -10,9 +9,7 @@ from functools import partial
 
 from askwise.service.core.batch import Batch
 from askwise.service.core.proposer import Proposer
-from askwise.service.core.selection.chooser import Ownership
-from askwise.service.core.selection.shortlist import unspent_rows
-from askwise.service.core.state.budget import Share
+from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.entries import Asked, Entry
 from askwise.service.core.state.ledger import AcceptedQuery, Ledger, Outcome
 from askwise.service.core.training import Trained
@@ -85,7 +82,7 @@ class Worker:
         self.proposer = Proposer(
             self.ledger, self._propose, self.journal_clock.now, self._model_failed
         )
-        topics = self._topics
+        self._candidates, topics = self.proposer.candidates, self._topics
         self._instances = PinnedSubscription(
             transport, topics.group("workers"), topics.instances, clock
         )
@@ -147,7 +144,7 @@ class Worker:
 
     def _rebalance(self, delivery: Delivery) -> None:
         if delivery.revoked:
-            for holder in (self.proposer.chooser, self._pooling, self._rereading):
+            for holder in (self._candidates, self._pooling, self._rereading):
                 holder.drop_partitions(delivery.revoked)
             self.partitions.revoke(delivery.revoked)
             log.info("gave up partitions %s", sorted(delivery.revoked))
@@ -156,7 +153,8 @@ class Worker:
             self._take_over(delivery.assigned)
             backlogs = self.partitions.backlogs().items()
             self._rereading.add({p: offsets for p, offsets in backlogs if p in delivery.assigned})
-            self.proposer.chooser.has_backlog |= bool(self._rereading)
+            if self._rereading:
+                self._candidates.open_backlog()
             log.info("took over partitions %s", sorted(delivery.assigned))
 
     def _take_over(self, assigned: Mapping[int, Position | None]) -> None:
@@ -236,11 +234,11 @@ class Worker:
         share = len(partitions) / partitions.count
         ready = self._has_learned() and not self._rereading.is_worth_waiting_for()
         owned = Ownership(partitions, partitions.progress(), share, rereadable=True, ready=ready)
-        chooser = self.proposer.chooser
-        renewals = chooser.renewals
+        renewals = self._candidates.renewals
         asked = self.proposer.ask(pool, self.trained, owned)
-        partitions.mark_chosen_from(chooser.has_backlog, chooser.renewals > renewals)
-        if not chooser.has_backlog or chooser.renewals > renewals:
+        waiting, renewed = self._candidates.has_backlog, self._candidates.renewals > renewals
+        partitions.mark_chosen_from(waiting, renewed)
+        if renewed or not waiting:
             self._rereading.drop_partitions(partitions)
         if asked or len(pool):
             self._metrics.choosing.observe(time.perf_counter() - start)
@@ -257,14 +255,12 @@ class Worker:
 
     def _refill_backlog(self) -> int:
         """Returns how many records were read again."""
-        sample, limits = self.proposer.chooser.backlog, self.ledger.account.limits
-        if self.proposer.chooser.has_backlog and not self._rereading:
-            # A share has paid for the instances before its backlog, but no other limit has.
-            paid = any(isinstance(limit, Share) for limit in limits)
-            dry = not (paid or len(sample) or len(self._pooling))
-            if sample.is_depleted() or (dry and self.partitions.extend_backlogs()):
-                sample.renew()
-                self._rereading.add(self.partitions.backlogs())
+
+        def reach_back() -> bool:
+            return not len(self._pooling) and self.partitions.extend_backlogs()
+
+        if not self._rereading and self._candidates.begin_refill(reach_back):
+            self._rereading.add(self.partitions.backlogs())
         records = self._rereading.poll() if self._rereading else []
         if records and not self._registry.attempt(self._sample_again, records):
             self._rereading.put_back(records)
@@ -272,15 +268,16 @@ class Worker:
 
     def _sample_again(self, records: Sequence[Record]) -> None:
         """They are neither counted nor predicted a second time."""
-        sample = self.proposer.chooser.backlog
-        chance, draw = sample.cutoff, random.Random(sample.rng.random()).random
-        drawn = self._reader.sample(records, self.ledger.width, lambda: draw() < chance)
-        left = self._reader.unread
-        drawn, _ = self._without_erased(drawn, records[: len(records) - len(left)])
-        if left:
-            self._rereading.put_back(left)
-        unasked = unspent_rows(drawn.ids, self.ledger.knows)
-        sample.add(drawn if unasked is None else drawn.take(unasked), chance)
+
+        def read(is_drawn: Callable[[], bool]) -> Batch:
+            drawn = self._reader.sample(records, self.ledger.width, is_drawn)
+            left = self._reader.unread
+            drawn, _ = self._without_erased(drawn, records[: len(records) - len(left)])
+            if left:
+                self._rereading.put_back(left)
+            return drawn
+
+        self._candidates.refill(read)
 
     def _rows_failed(self, fault: str) -> None:
         self._metrics.model_errors.inc()

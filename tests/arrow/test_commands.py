@@ -235,7 +235,7 @@ def test_a_poll_that_expands_too_far_is_served_and_read_again_in_parts(each_stre
         10,
     ]
     second = stream.worker(**job)
-    while len(held := second.proposer.chooser.backlog.batch.ids) < 69:
+    while len(held := second.proposer.candidates.waiting.ids) < 69:
         second.step(0.01)
     assert {*held, *second.ledger.queries} == {row["id"] for row in rows(0, 70)}
     assert stream.status()["seen"] == len(stream.predictions()) == 70

@@ -112,7 +112,7 @@ def test_meta_finds_instances_that_were_never_asked_for(stream):
     stream.answer({"instance": ticket(33), "labels": ["bug"]})
     assert "Erased 4 ids" in askwise("erase", "--meta", "customer.id=3", "--yes")
     settle(stream)
-    held = {each.id for each in stream.running.proposer.chooser.candidates()}
+    held = {each.id for each in stream.running.proposer.state()[0]}
     assert ("t14" in held, held & {"t13", "t23"}) == (True, set())
     askwise("configure", "--budget", "100")
     stream.running.close()

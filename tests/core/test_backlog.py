@@ -7,7 +7,7 @@ from askwise.models.base import Model, Prediction
 from askwise.service import ActiveLearner
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance
-from askwise.service.core.selection import backlog, chooser
+from askwise.service.core.selection import candidates
 from askwise.strategies.base import Strategy, highest
 
 ROWS = 30_000
@@ -104,8 +104,8 @@ def test_a_saved_learner_goes_on_with_its_backlog(tmp_path):
 
 
 def test_the_sample_lasts_for_a_large_budget(monkeypatch):
-    monkeypatch.setattr(chooser, "FEWEST_ROWS", 50)
-    monkeypatch.setattr(chooser, "SHORTLIST_SIZE", 10)
+    monkeypatch.setattr(candidates, "FEWEST_ROWS", 50)
+    monkeypatch.setattr(candidates, "SHORTLIST_SIZE", 10)
     assert len(work(loaded("400", max_pending=20))) == 400
 
 
@@ -122,11 +122,12 @@ def test_a_flowing_stream_favours_recent_instances():
 
 
 def test_the_sample_is_bounded_in_rows_and_bytes(monkeypatch):
-    assert len(loaded()._stream.proposer.chooser.backlog) <= 4096
-    monkeypatch.setattr(backlog, "MOST_BYTES", 1_000_000)
-    sample = backlog.BacklogSample(0)
+    assert len(loaded()._stream.proposer.candidates.waiting) <= 4096
+    monkeypatch.setattr(candidates, "MOST_BYTES", 1_000_000)
+    pool = candidates.CandidatePool(loaded(rows=X[:0])._stream.ledger)
     for start in range(0, 2000, 100):
         meta = {"attachment": "x" * 10_000}
-        sample.add(Batch.of([Instance(str(start + n), text="a", meta=meta) for n in range(100)]))
-    assert 90 < len(sample) < 100
-    assert np.mean([int(id_) for id_ in sample.batch.ids]) == pytest.approx(1000, abs=200)
+        rows = Batch.of([Instance(str(start + n), text="a", meta=meta) for n in range(100)])
+        pool.add(rows, paid=False, rereadable=True)
+    assert 90 < len(pool.waiting) < 100
+    assert np.mean([int(id_) for id_ in pool.waiting.ids]) == pytest.approx(1000, abs=200)

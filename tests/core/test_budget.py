@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from askwise.service.core.selection.pacing import Pacer
+from askwise.service.core.selection.selector import Pacer
 from askwise.service.core.state.budget import parse_limit, spell_limits
 from askwise.service.core.state.ledger import Outcome
 from support.journal import Folding, answered, asked, configured

@@ -107,7 +107,7 @@ def test_the_shortlist_stays_bounded_and_fresh_while_asking_is_paused():
     first = learner.query(np.full((2, 1), 9.0))
     for _ in range(30):
         assert learner.query(np.zeros((600, 1))) == []
-    assert len(learner._stream.proposer.chooser.shortlist) < 600
+    assert len(learner._stream.proposer.candidates.recent) < 600
     learner.skip(first)
     assert learner.query(np.zeros((0, 1)))[0] > 1
 

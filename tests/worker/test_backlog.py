@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from askwise.cli.status import _lines
-from askwise.service.core.selection import chooser
+from askwise.service.core.selection import candidates
 from askwise.service.transports.base import Position
 from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.runner import Runner
@@ -54,11 +54,13 @@ def test_rule_11_a_backlog_moves_with_its_partition(stream):
         stream.send(rows(100 * partition, 100 * partition + 100), partition=partition)
     stream.drain(first)
     second, deadline = stream.worker(**JOB), time.monotonic() + 60
-    while not all(len(w.partitions) == 1 and w.proposer.chooser.backlog for w in (first, second)):
+    while not all(
+        len(w.partitions) == 1 and w.proposer.candidates.waiting for w in (first, second)
+    ):
         assert time.monotonic() < deadline
         first.step(0.01)
         second.step(0.01)
-    held = {id_ for worker in (first, second) for id_ in worker.proposer.chooser.backlog.batch.ids}
+    held = {id_ for worker in (first, second) for id_ in worker.proposer.candidates.waiting.ids}
     assert held | first.ledger.queries.keys() == {row["id"] for row in rows(0, 200)}
 
 
@@ -68,8 +70,8 @@ def test_what_arrived_during_a_shares_pause_outlives_the_worker(stream):
 
 
 def test_a_budget_larger_than_the_sample_is_spent(stream, monkeypatch):
-    monkeypatch.setattr(chooser, "FEWEST_ROWS", 40)
-    monkeypatch.setattr(chooser, "SHORTLIST_SIZE", 5)
+    monkeypatch.setattr(candidates, "FEWEST_ROWS", 40)
+    monkeypatch.setattr(candidates, "SHORTLIST_SIZE", 5)
     assert sorted(answer_until(stream, 200, started(stream, 200, budget="500"))) == [*range(200)]
 
 

@@ -9,11 +9,11 @@ from askwise.models import Features
 from askwise.models.kernel.fit import Fit
 from askwise.service.core.state.entries import Configured, Erased, encode_entry
 from askwise.service.core.state.taking_back import id_digests
-from askwise.service.transports import limits
+from askwise.service.transports.base import MAX_POLL_RECORDS
 from askwise.service.worker import trainer
 from support.stream import rows, truth
 
-POLL = limits.MAX_POLL_RECORDS
+POLL = MAX_POLL_RECORDS
 BEFORE, AFTER = 500, 500 + 4 * POLL
 SMALL = {"model_params": {"landmarks": 16}}
 

@@ -140,7 +140,7 @@ def test_rule_7_a_revoked_partition_leaves_nothing_behind(stream):
         first.step(0.01)
         second.step(0.01)
     [kept] = first.partitions.progress()
-    assert set(first.proposer.chooser.shortlist.batch.partitions) == {kept}
+    assert set(first.proposer.candidates.recent.partitions) == {kept}
 
 
 def serve_100_and_lose_the_offsets(stream, monkeypatch):
