@@ -18,8 +18,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from askwise.service.errors import AskwiseError
 from askwise.service.oracles.session import Session
-from askwise.service.serialization.read_queries import key_of
-from askwise.service.serialization.write_replies import Reply
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import key_of
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports import connect
 from askwise.service.transports.base import Outgoing
@@ -105,7 +105,7 @@ class Stream:
                 return chosen
             queries = self._session.collect(0)
             self._session.publish(
-                Reply(key_of(each), self.task.answer(each["id"])) for each in queries
+                answer_to(key_of(each), self.task.answer(each["id"])) for each in queries
             )
             lessons = self._session.answered * len(self._workers)
             learned = metrics["askwise_model_version"] >= lessons

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from askwise.evaluation.report import markdown_table
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.accuracy import accuracy
-from askwise.service.core.reports.routing import DOUBT, Route, route
 from askwise.service.core.state.answers import propose_answer
 from askwise.service.core.state.entries import Check, Source
+from askwise.service.core.state.routing import DOUBT, Route, route
 
 HELD_OUT, POOL, LABELS = 1000, 320, 18
 ASKED, ASKED_OF_PEOPLE_ALONE = 80, 24  # in each pool
@@ -48,6 +48,12 @@ def record(learner, rows, Y, annotator, checks=None):
         ledger.fold(ledger.offset, ledger.time, entry)
 
 
+def needs_people(ledger, id_, doubt):
+    answer = ledger.examples.by_id[id_].consensus
+    way = route(ledger.first_query(id_), answer, ledger.labels, CHECK.share, doubt)
+    return way is not Route.TRUSTED
+
+
 def run(data, seed, rounds, *, function=True, doubt=None):
     """After each pool: the queries, people's answers and micro-F1. No `doubt`, no checking."""
     rng = np.random.default_rng(seed)
@@ -62,19 +68,15 @@ def run(data, seed, rounds, *, function=True, doubt=None):
         rows = learner.query([data.X[row] for row in pool], pool)
         if function:
             record(learner, rows, said, CHECK.annotator)
-            rows = [
-                row
-                for row in (rows if doubt else ())
-                if route(ledger, str(row), CHECK, at_work=True, doubt=doubt) is not Route.TRUSTED
-            ]
+            rows = [row for row in (rows if doubt else ()) if needs_people(ledger, str(row), doubt)]
         record(learner, rows, data.Y, "person", CHECK if function else None)
         learner._stream.train()
         people += len(rows)
         predicted = learner.predict([data.X[row] for row in test])
         curve.append(
-            (len(ledger.queries), people, f1_score(data.Y[test], predicted, average="micro"))
+            (len(ledger.queries.first), people, f1_score(data.Y[test], predicted, average="micro"))
         )
-    asked = list(map(int, ledger.queries))
+    asked = list(map(int, ledger.queries.first))
     true = f1_score(data.Y[asked], said[asked], average="micro")
     return np.array(curve).T, true, accuracy(ledger).get(CHECK.annotator, {}).get("micro_f1")
 

@@ -44,7 +44,7 @@ def record(folder, name, seed, flips_from=ANSWERS, commonest=None):
         answers = np.where(flipped, rng.random(Y[asked].shape) < 0.5, Y[asked])
         learner.teach(asked, answers)
         given.extend(answers)
-    queries = [query.asked for query in learner._ledger.queries.values()]
+    queries = [query.asked for query in learner._ledger.queries.first.values()]
     shown = [{int(name): p for name, p in each.probabilities.items()} for each in queries]
     return shown, np.array(given), sum(not each.model_version for each in queries)
 

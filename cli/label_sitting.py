@@ -50,14 +50,13 @@ class Conductor:
         with ExitStack() as stack:
             listener = stack.enter_context(_listener(settings, folder))
             sitting = self._begin(stack, hurried=True)
-            with WebOracle(self._transport, self._topics, settings.web_lease) as oracle:
+            with WebOracle(self._transport, self._topics, settings.web_lease, alone=True) as oracle:
                 oracle.suggestions.model = lambda: (sitting.ledger, sitting.worker.trained)
-                oracle.pass_over(sitting.answered_queries())
                 while not (stop.is_set() or sitting.ledger.pending):
-                    if sitting.is_finished() and oracle.has_read_all():
+                    if sitting.is_finished():
                         break
                     self._turn(sitting, oracle)
-                oracle.step()  # commits what it has passed over
+                oracle.step()
                 if (sitting.ledger.pending or not oracle.is_idle()) and not stop.is_set():
                     shown = settings.model_copy(update={"name": self._output.file.name})
                     with serving(web_app(oracle, shown), listener, grace=0) as url:

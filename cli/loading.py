@@ -12,7 +12,7 @@ from askwise.cli.console import counted, progress_bar
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
     from askwise.service.core.training import Trained
-    from askwise.service.operations.waiting_answers import Waiting
+    from askwise.service.view import Waiting
     from askwise.service.stream import Stream
 
 

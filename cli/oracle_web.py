@@ -18,7 +18,8 @@ def web(
         str | None,
         Option(
             metavar="ANNOTATOR",
-            help="Serve only what this annotator leaves, with audits and its doubtful answers.",
+            help="Serve only what this annotator leaves, with audits and its doubtful answers. "
+            "It is recorded with the stream, until you give `off`.",
         ),
     ] = None,
     after_share: Annotated[
@@ -43,11 +44,12 @@ def web(
     from askwise.service.http import serving
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.web import WebOracle, listen_safely, web_app
-    from askwise.service.oracles.web.suggesting.own_model import OwnModel
+    from askwise.service.oracles.web.own_model import OwnModel
     from askwise.service.pipeline.by_name import allowed_modules
     from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect
+    from askwise.service.view import View
 
     settings = load_settings(
         config,
@@ -59,7 +61,8 @@ def web(
         web_after_share=after_share,
         web_allow_new_labels=allow_new_labels,
     )
-    if after_share is not None and not settings.web_after:
+    recorded = settings.stream_changes()
+    if after_share is not None and not recorded.get("web_after"):
         raise InputError("--after-share samples one annotator's answers, so it needs --after")
     start_logging(settings)
     topics = Topics.of(settings)
@@ -70,12 +73,13 @@ def web(
             transport,
             topics,
             settings.web_lease,
-            after=settings.web_after,
-            after_share=settings.web_after_share,
+            after=recorded["web_after"] or "off" if "web_after" in recorded else None,
+            after_share=recorded.get("web_after_share"),
+            view=View(transport, settings),
         ) as oracle,
         serving(web_app(oracle, settings), listener, grace=0) as url,
     ):
-        oracle.suggestions.model = OwnModel(oracle.stream, allowed_modules(settings))
+        oracle.suggestions.model = OwnModel(oracle.view, allowed_modules(settings))
         stop = stop_on_signals()
         echo(f"Annotate {topics.queries} on {settings.broker} at {url}", err=True)
         run_oracle(oracle, stop)

@@ -40,17 +40,15 @@ def status(
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
     from askwise.service.operations.status import stream_status
     from askwise.service.operations.target_status import target_status
-    from askwise.service.operations.waiting_answers import WaitingAnswers
+    from askwise.service.view import Unrecorded
     from askwise.service.storage.journal import read_ledger
 
     with open_stream() as stream:
         transport, settings, topics = stream.transport, stream.settings, stream.topics
-        waiting = WaitingAnswers(transport, settings)
         with progress_bar("Reading the journal") as update:
-            ledger = read_ledger(transport, topics, update)
+            ledger, found = stream.view(update)
         report = stream_status(transport, topics, ledger)
         report["targets"] = target_status(ledger, settings)
-        found = waiting.fold_into(ledger)
     report["answers_waiting"] = None if found.refusal else found.answers
     if as_json:
         print(json.dumps(report, indent=2))

@@ -140,7 +140,7 @@ def run_trial(sample: Sample, strategy: str, budget: tuple[str, ...], seed: int)
             transport.publish(pool_records(pool, topics, transport))
             while worker.step(0) + oracle.step(0):
                 pass
-            queries = list(worker.ledger.queries)[asked:]
+            queries = list(worker.ledger.queries.first)[asked:]
             asked += len(queries)
             yield Round(start + len(pool), asked, worker.trained.version, f1(), queries)
         if not worker.trained.version:

@@ -105,7 +105,7 @@ def web_trial(
         topics = Topics.of(settings)
         shown = settings.model_copy(update={"name": sample.name})
         with (
-            closing(WebOracle(transport, topics, settings.web_lease)) as oracle,
+            closing(WebOracle(transport, topics, settings.web_lease, alone=True)) as oracle,
             serving(web_app(oracle, shown), listen("127.0.0.1:0"), grace=0) as url,
         ):
             oracle.suggestions.model = lambda: (worker.ledger, worker.trained)

@@ -14,6 +14,9 @@ from pydantic import (
     StrictInt,
     StrictStr,
     TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
@@ -23,6 +26,16 @@ __all__ = ["Answer", "DeadLetter", "Instance", "Instances", "Prediction", "Predi
 
 Id = Annotated[StrictStr, Field(min_length=1, max_length=core.MAX_ID_LENGTH)] | StrictInt
 Probabilities = Annotated[dict[str, float], Field(description="The most probable labels first.")]
+
+
+def _or_none(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+_OrNone = WrapValidator(_or_none)  # another oracle may have a field of its own by that name
 
 
 def _summarised(schema: dict[str, Any]) -> None:
@@ -124,7 +137,9 @@ class Answer(_Message):
     """An oracle's `labels` for the query with this `id`, or a `skip`, from an `annotator`.
 
     With an `instance`, it is an example that was not asked for. If it `overrules`, it is no vote
-    among others, but settles the labels that it judges.
+    among others, but settles the labels that it judges. If it `checks` an annotator, it overrules
+    only that one. The built-in oracles add `round`, `desk`, `open`, `labels_revision`, `stepped`
+    and `failed_at`.
 
     >>> Answer(id="t-1", labels=["bug"], annotator="ann").model_dump_json(exclude_defaults=True)
     '{"id":"t-1","labels":["bug"],"annotator":"ann"}'
@@ -143,6 +158,24 @@ class Answer(_Message):
     )
     checks: Check | None = Field(
         default=None, description="It overrules this annotator alone, and is a vote among the rest."
+    )
+    round: Annotated[StrictInt | None, _OrNone] = Field(
+        default=None, description="The query's, if above 1."
+    )
+    desk: Annotated[StrictStr | None, _OrNone] = Field(
+        default=None, description="The oracle that several annotators share."
+    )
+    open: Annotated[StrictBool | None, _OrNone] = Field(
+        default=None, description="The query still needs an answer."
+    )
+    labels_revision: Annotated[StrictInt | None, _OrNone] = Field(
+        default=None, description="Of the settings whose labels were on show."
+    )
+    stepped: Annotated[list[StrictStr] | None, _OrNone] = Field(
+        default=None, description="The labels judged for this round, if others only still stand."
+    )
+    failed_at: Annotated[StrictInt | None, _OrNone] = Field(
+        default=None, description="The offset of a query that the oracle gave up on."
     )
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from askwise.service.transports.base import Transport
 # The journal loads SciPy, which sending instances and the oracles do without.
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
-    from askwise.service.operations.waiting_answers import Waiting
+    from askwise.service.view import Waiting
     from askwise.service.storage.journal import Journal, OnProgress
 
 
@@ -54,6 +54,6 @@ class Stream:
 
     def view(self, progress: "OnProgress | None" = None) -> tuple["Ledger", "Waiting"]:
         """With the answers that no worker has recorded yet."""
-        from askwise.service.operations.waiting_answers import with_all_answers
+        from askwise.service.view import read_view
 
-        return with_all_answers(self.transport, self.settings, progress)
+        return read_view(self.transport, self.settings, progress)

@@ -55,7 +55,7 @@ class Pipeline(NamedTuple):
 
     def forget_erased(self, ledger: Ledger) -> None:
         if self.embedder is not None and ledger.erased:
-            instances = map(ledger.instance_of, ledger.queries.keys() | ledger.examples.by_id)
+            instances = map(ledger.instance_of, ledger.queries.first.keys() | ledger.examples.by_id)
             self.embedder.keep_only(each.text for each in instances if each and each.text)
 
     def lessons(self, ledger: Ledger) -> Lessons:

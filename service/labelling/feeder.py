@@ -107,7 +107,7 @@ class Feeder:
     def _recall(self, reader: InstanceReader) -> None:
         """A backup may have brought rows without their marks. They keep the ids that they have."""
         ledger = self._ledger
-        known = filter(None, map(ledger.instance_of, ledger.queries | ledger.examples.by_id))
+        known = filter(None, map(ledger.instance_of, ledger.queries.first | ledger.examples.by_id))
         marks = [self.register.recall(each.id, each.to_json()) for each in known]
         for record in scan(self._transport, self._topics.instances):
             marks += [self.register.recall(*each) for each in reader.unchecked(record)]

@@ -14,7 +14,7 @@ from askwise.service.core.state.budget import Rate, Total
 from askwise.service.files import Table
 from askwise.service.labelling.feeder import Feeder
 from askwise.service.oracles.loop import Oracle
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport
 from askwise.service.worker.metrics import Metrics
@@ -60,8 +60,8 @@ class Sitting:
     def answered_queries(self) -> Iterator[Key]:
         """An oracle knows only its own answers, and another may have had an earlier sitting."""
         ledger = self.ledger
-        for id_ in ledger.queries.keys() & ledger.examples.by_id.keys():
-            rounds = range(1, ledger.next_round(id_) - (id_ in ledger.pending))
+        for id_ in ledger.queries.first.keys() & ledger.examples.by_id.keys():
+            rounds = range(1, ledger.queries.of(id_).next_repeat - (id_ in ledger.pending))
             yield from (Key(id_, ledger.erased.past_rounds(id_) + round_) for round_ in rounds)
 
     def turn(self, oracle: Oracle) -> None:
@@ -92,7 +92,7 @@ class Sitting:
             return True
         if any(isinstance(limit, Rate) for limit in ledger.account.limits):
             done = len(ledger.examples.by_id) + len(ledger.erased)
-            return done >= self.feeder.register.count and not ledger.wanted
+            return done >= self.feeder.register.count and not ledger.queries.wanted
         return self._quiet_turns >= _QUIET_TURNS
 
     def waits_for_others(self, annotator: str) -> bool:

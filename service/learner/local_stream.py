@@ -10,7 +10,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.answers import (
-    Said,
+    Annotation,
     check_same_content,
     erased_id,
     propose_answer,
@@ -46,7 +46,7 @@ class LocalStream:
         except TrainingFailed as failure:
             raise failure.cause from None
         self.seen: int = notes.get("seen", self.ledger.progress.get(0, Progress(0, 0)).seen)
-        self.integer_ids = notes.get("integer_ids", not self.ledger.queries)
+        self.integer_ids = notes.get("integer_ids", not self.ledger.queries.first)
         self.reader = RowReader(notes.get("columns"))
         self.proposer = Proposer(self.ledger, self._record, now)
         self.proposer.resume(archive.candidates, notes)
@@ -88,7 +88,7 @@ class LocalStream:
     def answer(
         self,
         ids: list[str],
-        answers: list[Said],
+        answers: list[Annotation],
         X: Any,
         annotator: str | None,
         overrule: bool = False,

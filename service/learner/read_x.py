@@ -83,7 +83,7 @@ class RowReader:
         names = [str(column) for column in frame.columns]
         if len(set(names)) < len(names):
             raise InputError("X has two columns with the same name")
-        learned_by_name = ledger.width is None and (ledger.queries or ledger.examples.by_id)
+        learned_by_name = ledger.width is None and (ledger.queries.first or ledger.examples.by_id)
         numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
         if not self.columns and (learned_by_name or not numeric):
             return list(frame.to_dict("records"))

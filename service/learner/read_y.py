@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from askwise.service.core.state.answers import Said
+from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import InputError
 from askwise.service.learner.read_x import is_frame, plain
 
 
-def as_answers(Y: Any, labels: Sequence[str]) -> list[Said]:
+def as_answers(Y: Any, labels: Sequence[str]) -> list[Annotation]:
     if is_frame(Y):
         named = all(isinstance(column, str) for column in Y.columns)
         Y = Y.to_dict("records") if named else Y.to_numpy()
@@ -22,7 +22,7 @@ def as_answers(Y: Any, labels: Sequence[str]) -> list[Said]:
     return [_as_answer(row, labels, f"Y[{place}]") for place, row in enumerate(rows)]
 
 
-def _as_answer(row: Any, labels: Sequence[str], place: str) -> Said:
+def _as_answer(row: Any, labels: Sequence[str], place: str) -> Annotation:
     if isinstance(row, Mapping):
         names, values = [str(name) for name in row], plain(list(row.values()))
         return _judged(names, values, place)

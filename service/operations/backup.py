@@ -16,10 +16,10 @@ from askwise.service.core.state.entries import Asked, Configured, Progress, Spen
 from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.errors import InputError
 from askwise.service.operations.taking_back import ids_are_unknown
-from askwise.service.operations.waiting_answers import Waiting, WaitingAnswers
+from askwise.service.view import Waiting, Unrecorded
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
 from askwise.service.serialization.formats.json import NO_INSTANCES
-from askwise.service.serialization.read_answers import AnswersNote
+from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.rewrite import Rewriter, in_pieces
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
@@ -59,6 +59,7 @@ from askwise.service.transports.base import (
     publish_in_batches,
 )
 from askwise.service.transports.reading import is_another_topic, scan
+from askwise.service.view import Unrecorded, Waiting
 
 _JOINING_SECONDS = 90.0  # a member that was killed keeps its partitions for a while
 
@@ -88,7 +89,7 @@ def back_up(
     require_stream(transport, topics)
     topic_id = transport.topic_id(topics.instances)
     committed = transport.committed(topics.group("workers"), topics.instances)
-    answers = WaitingAnswers(transport, settings)
+    answers = Unrecorded(transport, settings)
     ledger = read_ledger(transport, topics, progress)
     if (waiting := answers.fold_into(ledger)).refusal:
         raise BrokerRefusal(f"the backup would lack the latest answers: {waiting.refusal}")
@@ -151,7 +152,7 @@ def _reading(partition: int, committed: Position | None, topic_id: str, ledger: 
 def _numbered(
     transport: Transport, topics: Topics, ledger: Ledger, rewriter: Rewriter
 ) -> dict[str, Mapping[int, int]]:
-    known = ledger.queries.keys() | ledger.examples.by_id.keys()
+    known = ledger.queries.first.keys() | ledger.examples.by_id.keys()
     return {
         topic: transport.end_offsets(topic)
         for topic in (topics.instances, topics.labels)

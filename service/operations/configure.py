@@ -20,12 +20,13 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.rule_changes import edited_rules, matched_rules
 from askwise.service.core.state.targets import EVERY_LABEL, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
-from askwise.service.operations.waiting_answers import with_all_answers
+from askwise.service.view import read_view
 from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.pipeline.revising import revised
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Transport
+from askwise.service.view import read_view
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +119,7 @@ def keep_answers(transport: Transport, settings: Settings, ledger: Ledger) -> No
     given, labels = {label_key(name): name for name in settings.labels}, ledger.labels.current
     if not (left_out := {n for key, n in labels.by_key.items() if key not in given}):
         return
-    examples = with_all_answers(transport, settings)[0].examples.by_id.values()
+    examples = read_view(transport, settings)[0].examples.by_id.values()
     judged = {n for each in examples for vote in each.votes.values() for n in vote.judgement.judged}
     if not (names := labels.named(frozenset(left_out & judged))):
         return

@@ -4,12 +4,12 @@ from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.answers import propose_answer
 from askwise.service.core.state.entries import Source
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.votes import Vote, tally, tied
+from askwise.service.core.state.votes import Vote
 from askwise.service.errors import InputError, Rejected, quoted
 from askwise.service.files.table import Labels
-from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.settings import Settings
 from askwise.service.transports.base import BrokerRefusal, Transport
+from askwise.service.view import read_view
 
 _LATEST = Source(2**63, 0, 0)
 
@@ -28,7 +28,7 @@ class CorrectionCheck:
         self._ledger: Ledger | None = None
         self._introduced: set[str] = set()
         try:
-            self._ledger, waiting = with_all_answers(transport, settings)
+            self._ledger, waiting = read_view(transport, settings)
             self.refusal = waiting.refusal
         except BrokerRefusal as error:
             self.refusal = str(error)
@@ -58,10 +58,10 @@ class CorrectionCheck:
             self._compare(ledger, id_, example.votes | {self._annotator: vote})
 
     def _compare(self, ledger: Ledger, id_: str, votes: dict[str | None, Vote]) -> None:
-        own, weights = votes[self._annotator].judgement, ledger.config.annotator_weights
-        verdict, labels = tally(votes, weights), ledger.labels.current
-        lost = (own.present ^ verdict.present) & verdict.judged
-        for found, numbers in [(self.ties, tied(votes, weights)), (self.outvoted, lost)]:
+        own, voting = votes[self._annotator].judgement, ledger.examples.voting
+        consensus, labels = voting.consensus(votes), ledger.labels.current
+        lost = (own.present ^ consensus.present) & consensus.judged
+        for found, numbers in [(self.ties, voting.tied(votes)), (self.outvoted, lost)]:
             found.pop(id_, None)
             if names := labels.named(numbers & own.judged):
                 found[id_] = names

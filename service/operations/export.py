@@ -15,7 +15,7 @@ from askwise.service.core.instance import Json
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.votes import Judgement, tied
+from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.files.columns.names import LABEL_PREFIX, PROVENANCE_PREFIX
 from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
@@ -86,9 +86,9 @@ def export_examples(ledger: Ledger, output: Output | None, with_ties: bool = Fal
 
 def tied_labels(ledger: Ledger) -> dict[str, list[str]]:
     """The ids on which annotators are tied, each with those labels."""
-    labels, weights = ledger.labels.current, ledger.config.annotator_weights
+    labels, voting = ledger.labels.current, ledger.examples.voting
     examples = ledger.examples.by_id.items()
-    return {id_: names for id_, e in examples if (names := labels.named(tied(e.votes, weights)))}
+    return {id_: names for id_, e in examples if (names := labels.named(voting.tied(e.votes)))}
 
 
 def count_ties(ledger: Ledger) -> tuple[int, int]:
@@ -117,7 +117,7 @@ def _flat(example: Example, labels: LabelSet, provenance: Json) -> Iterator[tupl
 
 
 def _provenance(example: Example, ledger: Ledger) -> Json:
-    query, labels = ledger.queries.get(example.instance.id), ledger.labels.current
+    query, labels = ledger.queries.first.get(example.instance.id), ledger.labels.current
     return {
         "reason": query.asked.reason if query else "unasked",
         "score": query.asked.score if query else None,

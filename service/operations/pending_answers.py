@@ -10,7 +10,7 @@ from askwise.service.errors import did_you_mean, quoted
 from askwise.service.files.table import fault
 from askwise.service.operations.corrections import CorrectionCheck
 from askwise.service.operations.pending_files import Filled
-from askwise.service.serialization.write_replies import Reply, answer_fields, answer_record
+from askwise.service.serialization.answers import answer_record, answer_to
 from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Transport
 
@@ -67,7 +67,7 @@ def _fate(row: Filled, ledger: Ledger, overrules: bool) -> tuple[Fate, Filled]:
     earlier = example.votes.get(row.annotator) if example else None
     if earlier is None:
         return Fate.NEW, row
-    if repeat := ledger.repeats.get(id_):
+    if repeat := ledger.queries.of(id_).repeat:
         is_repeat = row.key.round == repeat.asked.round + erased.past_rounds(id_)
         answered_since = earlier.source.timestamp > repeat.time
         if is_repeat and not answered_since:
@@ -86,9 +86,7 @@ def _fate(row: Filled, ledger: Ledger, overrules: bool) -> tuple[Fate, Filled]:
 def _translated(row: Filled, ledger: Ledger) -> tuple[Judgement, dict[str, bool]]:
     """From the file's names for the labels to those of the query, by which a worker reads them."""
     history, id_ = ledger.labels, row.key.id
-    query = ledger.repeats.get(id_)
-    if query is None or row.annotator in query.asked.not_for:
-        query = ledger.queries.get(id_)
+    query = ledger.queries.of(id_).round_for(row.annotator)
     asked = query.asked.revision if query else ledger.revision
     written = asked if row.revision is None else row.revision
     if written not in history.revisions:
@@ -118,8 +116,8 @@ def send_filled(
         for row in (row for row in rows if row.annotator == annotator):
             if row.verdict is not None:
                 check.see({"id": row.key.id}, row.verdict)
-            answer = answer_fields(Reply(row.key, row.verdict), annotator or "", shared=False)
-            answer |= {"overrules": overrules and row.verdict is not None}
-            records.append(answer_record(topic, {k: v for k, v in answer.items() if v}))
+            ruling = overrules and row.verdict is not None
+            answer = answer_to(row.key, row.verdict, annotator=annotator or None, overrules=ruling)
+            records.append(answer_record(topic, answer))
         transport.publish(records)
         yield check

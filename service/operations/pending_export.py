@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from askwise.service.core.state.label_texts import texts_at
-from askwise.service.core.state.ledger import AcceptedQuery, Ledger
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.queries import Round
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.options import ReadOptions
 from askwise.service.operations.pending_files import read_filled, write_sheet, write_tasks
-from askwise.service.serialization.read_queries import QueryFields, may_answer
+from askwise.service.serialization.queries import QueryFields, may_answer
 from askwise.service.serialization.write import query_fields
 from askwise.service.storage.output import Kind, Output
 
@@ -37,7 +38,7 @@ def export_pending(
     return len(queries)
 
 
-def _as_of_now(query: AcceptedQuery, ledger: Ledger) -> QueryFields:
+def _as_of_now(query: Round, ledger: Ledger) -> QueryFields:
     """One file has one set of labels, whichever its queries were asked with."""
     fields, labels = query_fields(query, ledger), ledger.labels
     suggested = labels.current.named(labels.numbers(fields["suggested"], query.asked.revision))

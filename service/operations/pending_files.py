@@ -24,8 +24,8 @@ from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
 from askwise.service.files.table import fault
 from askwise.service.files.writing import write_table
 from askwise.service.serialization.label_studio import LABELLING_CONFIG, key_in, task_of, verdict_of
-from askwise.service.serialization.read_queries import Key, QueryFields, key_of
-from askwise.service.serialization.write_replies import Verdict
+from askwise.service.serialization.queries import Key, QueryFields, key_of
+from askwise.service.core.state.answers import Annotation
 from askwise.service.storage.output import Kind, Output
 
 _REFERENCE = re.compile(r"q([0-9]{1,9})\.([0-9]{1,9}):(\S+)")  # revision, round and id
@@ -48,7 +48,7 @@ class Filled(NamedTuple):
     key: Key
     revision: int | None
     annotator: str | None
-    verdict: Verdict
+    verdict: Annotation
 
 
 def is_header(cells: Iterable[object]) -> bool:

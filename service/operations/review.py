@@ -7,7 +7,6 @@ import numpy as np
 from askwise.models.kernel import KernelModel
 from askwise.service.core.instance import Instance
 from askwise.service.core.reports.annotations import rule_breaks
-from askwise.service.core.reports.routing import surprise
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Pipeline
 from askwise.service.errors import InputError

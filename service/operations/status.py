@@ -24,26 +24,25 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
     committed = transport.committed(topics.group("workers"), topics.instances)
     seen, now = _seen_and_now(committed, ledger)
     account, examples = ledger.account, ledger.examples
-    voted = {id_: example for id_, example in examples.by_id.items() if example.votes}
-    skipped = sum(
-        not any(vote.judgement.judged for vote in example.votes.values())
-        for example in voted.values()
-    )
+    queries = ledger.queries
+    half_judged = {id_: query for id_, query in queries.unanswered() if query.is_half_judged}
+    answered = {id_ for id_, example in examples.by_id.items() if example.is_answered}
+    voted = (id_ for id_, example in examples.by_id.items() if example.votes)
+    skipped = sum(id_ in queries.first and id_ not in answered for id_ in voted)
     # What has a whole answer from an earlier round or another oracle stays answered.
     begun = sum(
-        any(vote.judgement.judged for vote in voted[id_].votes.values())
-        and not ledger.labels.current.every <= voted[id_].consensus.judged
-        for id_ in ledger.half_judged & voted.keys() - ledger.repeats.keys()
+        not half_judged[id_].repeat and not ledger.is_whole(examples.by_id[id_].consensus)
+        for id_ in half_judged.keys() & answered
     )
     return {
         "name": topics.stream,
         "seen": seen,
         "asked": account.spent,
         "pending": len(ledger.pending),
-        "half_judged": len(ledger.half_judged),
-        "paused": ledger.untouched >= ledger.config.max_pending,
-        "answered": len(voted) - skipped - begun,
-        "unasked": len(voted.keys() - ledger.queries.keys()),
+        "half_judged": len(half_judged),
+        "paused": ledger.queries.untouched >= ledger.config.max_pending,
+        "answered": len(answered) - begun,
+        "unasked": len(answered - queries.first.keys()),
         "skipped": skipped,
         "expired": ledger.expired,
         "erased": len(ledger.erased),
@@ -63,7 +62,7 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
             for limit in account.limits
         ],
         "backlog_lost": _has_lost_backlog(starts, committed, ledger, seen, now),
-        "to_ask_again": len(ledger.wanted),
+        "to_ask_again": len(ledger.queries.wanted),
         "agreement": agreement(ledger),
         "accuracy": accuracy(ledger),
         "suspects": suspect_rows(suspects(ledger)),
@@ -102,7 +101,7 @@ def _has_lost_backlog(
     if (
         ledger.pending
         or not ledger.account.room(seen, now)
-        or seen <= len(ledger.queries) + len(ledger.erased)
+        or seen <= len(ledger.queries.first) + len(ledger.erased)
     ):
         return False
     # Between the queries of a rate nothing need be pending, so only a whole loss is certain.

@@ -21,7 +21,7 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import changed_by, digests_in_parts
 from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import AskwiseError, Rejected
-from askwise.service.operations.waiting_answers import WaitingAnswers
+from askwise.service.view import Unrecorded
 from askwise.service.serialization.faults import id_of
 from askwise.service.serialization.formats.json import items_of, parse_record
 from askwise.service.serialization.instances import InstanceReader, position
@@ -180,7 +180,7 @@ class Retraction:
     def __init__(
         self, transport: Transport, settings: Settings, entry: Retracted, progress: OnProgress
     ) -> None:
-        waiting = WaitingAnswers(transport, settings)
+        waiting = Unrecorded(transport, settings)
         ledger = read_ledger(transport, Topics.of(settings), progress)
         recorded = len(ledger.accepted)
         self.refusal = waiting.fold_into(ledger).refusal
@@ -243,7 +243,7 @@ def plan_compaction(
 
 def ids_are_unknown(rewriter: Rewriter, ledger: Ledger, topics: Topics) -> bool:
     """Whether erased instances may hide among those that the rewriter has seen."""
-    by_place = any(id_.startswith(f"{topics.instances}-") for id_ in ledger.queries)
+    by_place = any(id_.startswith(f"{topics.instances}-") for id_ in ledger.queries.first)
     return bool(ledger.erased and rewriter.lacked_ids and not rewriter.found_ids and not by_place)
 
 

@@ -1,14 +1,14 @@
 """Following the journal's erasures, so that no oracle goes on showing what was erased."""
 
 import logging
-import time
 from collections.abc import Iterable
 from contextlib import closing
 
 from askwise.service.core.state.entries import Erased, Readmitted, decode_entry
 from askwise.service.core.state.taking_back import Erasures
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 from askwise.service.storage.dump import Gathering, Head, decode_dump_record, records_in
+from askwise.service.timer import Timer
 from askwise.service.transports.base import BrokerRefusal, Reader, Record, Transport
 from askwise.service.transports.reading import scan
 
@@ -26,7 +26,7 @@ class ErasureWatch:
         self._transport, self._topic = transport, topic
         self._notes = _Notes()
         self._reader: Reader | None = None
-        self._retry_at = 0.0
+        self._pause, self._has_warned = Timer(_RETRY_SECONDS), False
 
     def is_erased(self, key: Key) -> bool:
         return 0 < key.round <= self._notes.erased.past_rounds(key.id)
@@ -36,15 +36,16 @@ class ErasureWatch:
         try:
             if self._reader is not None:
                 return self._read_on(self._reader)
-            if time.monotonic() < self._retry_at:
+            if self._pause.is_running:
                 return False
             self._open()
         except BrokerRefusal as error:
             if self._reader is None:
-                if not self._retry_at:
+                if not self._has_warned:
                     logger.warning(_BLIND, self._topic)
                 logger.debug("%s", error)
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                self._has_warned = True
+                self._pause.start()
             self.close()
             return False
         return True

@@ -9,7 +9,7 @@ from threading import Event
 from typing import Protocol, Self
 
 from askwise.service.oracles.session import Session
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 from askwise.service.transports.retry import Retry, Stopped
 
 logger = logging.getLogger(__name__)
@@ -44,10 +44,6 @@ class SessionOracle:
     def pass_over(self, keys: Iterable[Key]) -> None:
         """Before the first step: queries that another oracle has answered."""
         self._session.pass_over(keys)
-
-    def has_read_all(self) -> bool:
-        """No query is on its way to this oracle."""
-        return self._session.queries.has_read_all()
 
     def close(self) -> None:
         """Open queries stay uncommitted, so the next run answers them."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Delivery, Position, Transport
 from askwise.service.transports.reading import PinnedSubscription, TopicRecreated, is_another_topic
@@ -78,10 +78,6 @@ class OpenQueries:
             self._committed = {}  # a commit that raises may still have taken effect
             if self.subscribe().commit(positions):
                 self._committed = positions
-
-    def has_read_all(self) -> bool:
-        """No query is on its way here, as it would be just after a start."""
-        return self._reaches_end(self._read_to)
 
     def is_empty(self) -> bool:
         """No query is open here, and none is waiting for this oracle's group."""

@@ -10,15 +10,17 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
+from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files import Dataset, OnProgress, ReadOptions, open_table
 from askwise.service.files.summary import Labelling
 from askwise.service.files.table import Labels
+from askwise.service.messages import Answer
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
-from askwise.service.serialization.read_queries import QueryFields, key_of
-from askwise.service.serialization.write_replies import Reply, Verdict
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import QueryFields, key_of
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 
@@ -117,7 +119,7 @@ class ReplayOracle(SessionOracle):
         self._delay = delay
         self._noise = noise
         self._seed = seed
-        self._waiting: deque[tuple[float, Reply]] = deque()
+        self._waiting: deque[tuple[float, Answer]] = deque()
         self._warned: set[str] = set()
 
     def step(self, timeout: float = 0.0) -> int:
@@ -127,14 +129,14 @@ class ReplayOracle(SessionOracle):
             timeout = min(timeout, max(0.0, self._waiting[0][0] - time.monotonic()))
         queries = self._session.collect(timeout)
         due = time.monotonic() + self._delay
-        self._waiting.extend((due, Reply(key_of(each), self._judge(each))) for each in queries)
+        self._waiting.extend((due, answer_to(key_of(each), self._judge(each))) for each in queries)
         ready = []
         while self._waiting and self._waiting[0][0] <= time.monotonic():
             ready.append(self._waiting.popleft()[1])
         self._session.publish(ready)
         return self.answered + self.skipped - before
 
-    def _judge(self, query: QueryFields) -> Verdict:
+    def _judge(self, query: QueryFields) -> Annotation:
         id = query["id"]
         if (labels := self._answers.by_id.get(id)) is None:
             logger.warning("Skipping %s: the file has no labelled row with this id", quoted(id))

@@ -1,21 +1,22 @@
 """Answering each query once, across repeats, restarts and outages."""
 
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
+from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import InputError
+from askwise.service.messages import Answer
 from askwise.service.oracles.erasure_watch import ErasureWatch
-from askwise.service.oracles.history import History, Said
+from askwise.service.oracles.history import History, LabelsReader
 from askwise.service.oracles.open_queries import OpenQueries, Place
-from askwise.service.serialization.read_queries import (
+from askwise.service.serialization.answers import answer_record, key_answered
+from askwise.service.serialization.queries import (
     Key,
     QueryFields,
     key_of,
     may_answer,
     read_query,
 )
-from askwise.service.serialization.write_replies import Reply, Verdict, answer_fields, answer_record
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Record, Transport
 
@@ -25,8 +26,9 @@ MAX_ANNOTATOR_LENGTH = 100
 class Session:
     """Gives an oracle each query once. Answers may come back in any order, and much later.
 
-    `name` is the annotator's, unless the session is `shared`: then each reply names its own, a
-    query is done once any of them has answered it, and the caller applies `may_answer`.
+    `name` is the annotator's, unless the session is `shared`: then each answer names its own and
+    may correct an earlier one, a query is done once any of them has answered it, and the caller
+    applies `may_answer`.
     It uses the queries and labels topics, the journal's erasures if it may read them, and the
     dead letters if it `writes_letters`.
 
@@ -50,12 +52,13 @@ class Session:
         self._transport = transport
         self._topics = topics
         self._name, self._shared = name, shared
-        self._history = History(transport, topics.labels, "desk" if shared else "annotator", name)
+        self._history = History()
+        self._labels = LabelsReader(transport, topics.labels)
         self._history_is_stale = True
         writes = [topics.labels, topics.dead_letters] if writes_letters else [topics.labels]
         self.queries = OpenQueries(transport, topics, self.group, writes)
         self.erasures = ErasureWatch(transport, topics.journal)
-        self._outbox: list[Reply] = []
+        self._outbox: list[Answer] = []
         self.answered = 0
         self.skipped = 0
 
@@ -78,17 +81,17 @@ class Session:
             self._history_is_stale = True
         return [query for record in delivery.records if (query := self._admit(record))]
 
-    def publish(self, replies: Iterable[Reply] = ()) -> None:
+    def publish(self, replies: Iterable[Answer] = ()) -> None:
         """Publish these, and any that an outage held back; then commit what is settled.
 
-        A reply to a query that is done is dropped, unless it says `again`.
+        An answer to a query that is done is dropped, unless the session is shared.
         """
         self.hold(replies)
-        self._outbox = [each for each in self._outbox if not self.erasures.is_erased(each.key)]
+        self._outbox = [a for a in self._outbox if not self.erasures.is_erased(key_answered(a))]
         if self._outbox:
             for reply in self._outbox:
-                if reply.again and reply.leave_open:
-                    self.queries.reopen(reply.key)
+                if reply.open:
+                    self.queries.reopen(key_answered(reply))
             self.catch_up()
             self._send()
         self.queries.commit()
@@ -99,7 +102,7 @@ class Session:
             for key in list(filter(self.erasures.is_erased, self.queries.places)):
                 self.queries.settle(key, may_reopen=False)
 
-    def hold(self, replies: Iterable[Reply]) -> None:
+    def hold(self, replies: Iterable[Answer]) -> None:
         """Keep these for the next `publish`. It never raises."""
         self._outbox.extend(replies)
 
@@ -107,17 +110,9 @@ class Session:
         """Where the query stands in its topic; None unless it is open here."""
         return self.queries.places.get(key)
 
-    def so_far(self, key: Key) -> Mapping[str, Verdict]:
-        """Each annotator's latest reply that left this query open, in this run or an earlier."""
-        return self._history.so_far.get(key, {})
-
-    def said_by(self, annotator: str) -> Mapping[Key, Verdict]:
+    def said_by(self, annotator: str) -> Mapping[Key, Annotation]:
         """In a shared session, the annotator's latest reply to each query, open or done."""
         return self._history.said.get(annotator, {})
-
-    def said_of(self, id_: str) -> Mapping[str, Sequence[Said]]:
-        """In a shared session, each annotator's replies for the id in any round, oldest first."""
-        return self._history.by_id.get(id_, {})
 
     def annotators(self) -> Iterable[str]:
         """In a shared session, all who have replied."""
@@ -126,9 +121,6 @@ class Session:
     def pass_over(self, keys: Iterable[Key]) -> None:
         """Counts these as done, unless this session has left one open. Call it before `collect`."""
         self._history.done.update(keys)
-
-    def is_done(self, key: Key) -> bool:
-        return key in self._history.done
 
     def is_idle(self) -> bool:
         return not self._outbox and self.queries.is_empty()
@@ -140,7 +132,9 @@ class Session:
     def catch_up(self) -> None:
         """Read what an earlier owner of these queries has answered."""
         if self._history_is_stale:
-            self._history.catch_up()
+            for answer in self._labels.read_on():
+                if self._name == (answer.desk if self._shared else answer.annotator):
+                    self._history.note(answer)
             self._history_is_stale = False
 
     def _admit(self, record: Record) -> QueryFields | None:
@@ -155,29 +149,32 @@ class Session:
         if key in history.done:
             return None
         self.queries.places[key] = Place(record.partition, record.offset)
-        is_answered = any(each.key == key and not each.leave_open for each in self._outbox)
+        is_answered = any(key_answered(each) == key and not each.open for each in self._outbox)
         return None if is_answered else query
 
     def _send(self) -> None:
         answers, done = [], dict[Key, bool]()
-        for reply in self._outbox:
-            if reply.again or not done.setdefault(reply.key, self._is_done(reply)):
-                answers.append(answer_fields(reply, self._name, self._shared))
-                done[reply.key] = not reply.leave_open
+        signature = {"desk" if self._shared else "annotator": self._name}
+        for answer in self._outbox:
+            key = key_answered(answer)
+            if self._shared or not done.setdefault(key, self._is_done(answer)):
+                answers.append(answer.model_copy(update=signature))
+                done[key] = not answer.open
         self._history_is_stale = True  # a publish that fails may still get some through
-        records = [answer_record(self._topics.labels, each) for each in answers]
-        offsets = self._transport.publish(records) if records else []
+        if answers:
+            self._transport.publish([answer_record(self._topics.labels, a) for a in answers])
         self._history_is_stale = False
-        for answer, offset in zip(answers, offsets, strict=True):
-            self._history.note(answer, offset, round(1000 * time.time()))
-        for key, reply in {reply.key: reply for reply in self._outbox}.items():
+        for answer in answers:
+            self._history.note(answer)
+        for key, answer in {key_answered(answer): answer for answer in self._outbox}.items():
             if done[key] and self.queries.settle(key, may_reopen=self._shared):
-                self.skipped += reply.verdict is None
-                self.answered += reply.verdict is not None
+                self.skipped += bool(answer.skip)
+                self.answered += not answer.skip
         self._outbox.clear()
 
-    def _is_done(self, reply: Reply) -> bool:
+    def _is_done(self, answer: Answer) -> bool:
         """Giving up on a query is undone by an answer, or by giving up on a later sending."""
-        if (failed_at := self._history.failed_at.get(reply.key)) is not None:
-            return reply.failed_at is not None and reply.failed_at <= failed_at
-        return reply.key in self._history.done
+        key = key_answered(answer)
+        if (failed_at := self._history.failed_at.get(key)) is not None:
+            return answer.failed_at is not None and answer.failed_at <= failed_at
+        return key in self._history.done

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Json
-from askwise.service.serialization.read_queries import Key, QueryFields, as_object, key_of, leaves
-from askwise.service.serialization.write_replies import Verdict
+from askwise.service.core.state.answers import Annotation
+from askwise.service.serialization.queries import Key, QueryFields, as_object, key_of, leaves
 
 # Each task brings its own labels. So the project follows a change of labels, which Label Studio
 # refuses once a label is in use, and none of a user's text is ever part of this markup.
@@ -83,7 +83,7 @@ def labels_in(data: Mapping[str, Any]) -> list[str]:
     return [each.get("alias") or each["value"] for each in data["choices"]]
 
 
-def verdict_of(annotation: Mapping[str, Any], form: Form = OWN_FORM) -> Verdict:
+def verdict_of(annotation: Mapping[str, Any], form: Form = OWN_FORM) -> Annotation:
     """None for a skip. An annotation with nothing ticked says that no label applies."""
     if annotation.get("was_cancelled"):
         return None

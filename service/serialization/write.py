@@ -17,7 +17,8 @@ from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reports.annotations import Suspect
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.label_texts import texts_at, texts_bytes
-from askwise.service.core.state.ledger import AcceptedQuery, Ledger
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.queries import Round
 from askwise.service.core.state.rule_text import rules_bytes
 from askwise.service.core.training import Trained, name_labels, named_where
 from askwise.service.errors import quoted
@@ -48,7 +49,7 @@ def room_within(limit: int, config: StreamConfig, partitions: int) -> int:
     return limit - _ENVELOPE_BYTES - labels - _PROGRESS_BYTES * partitions
 
 
-def query_fields(query: AcceptedQuery, ledger: Ledger) -> Json:
+def query_fields(query: Round, ledger: Ledger) -> Json:
     """A `messages.Query`, without the labels' descriptions and keywords."""
     asked, shown = query.asked, query.asked.reason == "strategy"
     label_set = ledger.labels.revisions[asked.revision].names
@@ -64,7 +65,7 @@ def query_fields(query: AcceptedQuery, ledger: Ledger) -> Json:
         "asked_at": rfc3339(query.time),
         "expires_at": None if query.expires is None else rfc3339(query.expires),
     }
-    if (round_ := asked.round + ledger.erased.past_rounds(asked.instance.id)) > 1:
+    if (round_ := ledger.public_round(asked)) > 1:
         message |= {"round": round_, "not_for": asked.not_for}
     if rules := ledger.labels.revisions[asked.revision].rules:
         message["rules"] = [rule.written._asdict() for rule in rules.each]
@@ -108,7 +109,7 @@ class Outbox:
         ]
         return list(self._split(rows, 0)) if rows else []
 
-    def query(self, query: AcceptedQuery, ledger: Ledger) -> Outgoing:
+    def query(self, query: Round, ledger: Ledger) -> Outgoing:
         asked, message = query.asked, query_fields(query, ledger)
         key = asked.instance.id.encode()
         value = to_json(message | texts_at(ledger, asked.revision))

@@ -167,8 +167,6 @@ class Settings(BaseSettings):
     web_http: str = "127.0.0.1:8001"
     web_token: Annotated[SecretStr, Field(min_length=1)] | None = None
     web_lease: Annotated[Duration, Field(ge=1)] = 300.0
-    web_after: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    web_after_share: Annotated[float, Field(ge=0, le=1)] = 0.1
     web_allow_new_labels: bool = False
 
     @model_validator(mode="before")

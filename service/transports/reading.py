@@ -28,18 +28,42 @@ LOOK_SECONDS = 2.0  # between two looks at a topic that seems unchanged
 def scan(
     transport: Transport, topic: str, since: Mapping[int, int] | None = None
 ) -> Generator[Record, None, None]:
-    """From the earliest records that are left, or from the offsets in `since`.
+    """From the earliest records that are left, or from the offsets in `since`."""
+    with closing(Tail(transport, topic, since)) as tail:
+        yield from tail.read()
 
-    It ends where a transaction is still open, since no worker can read beyond that either.
-    """
-    ends, starts = transport.end_offsets(topic), transport.start_offsets(topic)
-    offsets = {p: max(starts.get(p, 0), (since or {}).get(p, 0)) for p in ends}
-    behind = {partition for partition, end in ends.items() if offsets[partition] < end}
-    if not behind:
-        return
-    with closing(transport.reader(topic, offsets)) as reader:
-        heard = time.monotonic()
-        while behind:
+
+class Tail:
+    """Reads a topic to its present end, again and again, also after a failure."""
+
+    def __init__(
+        self, transport: Transport, topic: str, since: Mapping[int, int] | None = None
+    ) -> None:
+        self._transport, self._topic, self._offsets = transport, topic, dict(since or {})
+        self._reader: Reader | None = None
+
+    def read(self) -> Generator[Record, None, None]:
+        """It ends where a transaction is still open, since no worker can read beyond that."""
+        ends = self._transport.end_offsets(self._topic)
+        if self._reader is None or ends.keys() != self._offsets.keys():
+            self.close()
+            starts = self._transport.start_offsets(self._topic)
+            self._offsets = {p: max(starts.get(p, 0), self._offsets.get(p, 0)) for p in ends}
+        try:
+            yield from self._read_to(ends)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.close()
+
+    def _read_to(self, ends: dict[int, int]) -> Generator[Record, None, None]:
+        offsets, heard = self._offsets, time.monotonic()
+        while behind := [partition for partition in ends if offsets[partition] < ends[partition]]:
+            reader = self._reader = self._reader or self._transport.reader(self._topic, {**offsets})
             records = reader.poll(0.2)
             yield from records
             if reached := {r.partition: r.offset + 1 for r in records} | dict(reader.passed()):
@@ -47,10 +71,10 @@ def scan(
                 heard = time.monotonic()
             elif time.monotonic() - heard > _PATIENCE:
                 place = f"partition {min(behind)} at offset {offsets[min(behind)]}"
-                raise BrokerUnavailable(f"topic {topic} cannot be read: nothing came of {place}")
+                cause = f"cannot be read: nothing came of {place}"
+                raise BrokerUnavailable(f"topic {self._topic} {cause}")
             else:
                 ends |= {p: min(ends[p], held) for p, held in reader.held_at().items()}
-            behind = {partition for partition in behind if offsets[partition] < ends[partition]}
 
 
 class Rereading:

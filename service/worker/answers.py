@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from askwise.service.core.state.entries import Answered
 from askwise.service.core.state.ledger import Outcome
+from askwise.service.serialization.answers import AnswerOrder, read_answers, resumed
 from askwise.service.serialization.faults import Fault
 from askwise.service.serialization.instances import InstanceReader
-from askwise.service.serialization.read_answers import AnswerOrder, read_answers, resumed
+from askwise.service.serialization.answers import AnswerOrder, read_answers, resumed
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Position, Record
 from askwise.service.transports.reading import PinnedSubscription
@@ -69,7 +70,7 @@ class AnswerRecorder:
     def _count(self, entry: Answered) -> None:
         self._metrics.answers.inc()
         ledger = self._journal.ledger
-        query = ledger.queries.get(entry.id)
+        query = ledger.queries.first.get(entry.id)
         example = ledger.examples.by_id.get(entry.id)  # an erasure may have followed it
         if query and example and example.first_source == entry.source:
             self._metrics.oracle_latency.observe(max(0, entry.source.timestamp - query.time) / 1000)

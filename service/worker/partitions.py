@@ -10,9 +10,10 @@ import numpy as np
 
 from askwise.service.core.batch import Batch
 from askwise.service.core.state.entries import Asked, Progress, Spent
-from askwise.service.core.state.ledger import AcceptedQuery, Ledger
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.queries import Round, State
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
-from askwise.service.serialization.read_queries import Key, key_of, read_query
+from askwise.service.serialization.queries import Key, key_of, read_query
 from askwise.service.timer import Timer
 from askwise.service.transports import reading
 from askwise.service.transports.base import BrokerRefusal, Position, Record, Transport
@@ -130,29 +131,25 @@ class Partitions:
             owned.backlog, owned.dirty = owned.first, True
         return bool(later)
 
-    def unpublished(self, ledger: Ledger) -> list[AcceptedQuery]:
+    def unpublished(self, ledger: Ledger) -> list[Round]:
         """Whoever proposed them. One that has its answer already is not asked again."""
         since = min((owned.published for owned in self._owned.values()), default=ledger.offset)
-        return [
-            query
-            for offset, _, entry in ledger.accepted_since(since)
-            if isinstance(entry, Asked)
-            and (owned := self._owner_of(entry))
-            and offset >= owned.published
-            and (entry.round > 1 or entry.instance.id not in ledger.examples.by_id)
-            and (
-                query := (ledger.repeats if entry.round > 1 else ledger.queries)[entry.instance.id]
-            )
-            and query.offset == offset
-        ]
+        due = []
+        for offset, _, entry in ledger.accepted_since(since):
+            if isinstance(entry, Asked) and (owned := self._owner_of(entry)):
+                query = ledger.queries.of(entry.instance.id)
+                is_new = offset >= owned.published and query.rounds[-1].offset == offset
+                if is_new and query.state in (State.OPEN, State.EXPIRED) and not query.steps:
+                    due.append(query.rounds[-1])
+        return due
 
-    def mark_published(self, queries: Sequence[AcceptedQuery], journal_offset: int) -> None:
+    def mark_published(self, queries: Sequence[Round], journal_offset: int) -> None:
         for query in queries:
             self._owned[query.asked.partition % self.count].dirty = True
         for owned in self._owned.values():
             owned.published = max(owned.published, journal_offset)
 
-    def unchecked(self, ledger: Ledger, beginning: int) -> list[AcceptedQuery]:
+    def unchecked(self, ledger: Ledger, beginning: int) -> list[Round]:
         """Pending and published, but not known to be in a queries topic that begins so."""
         return [
             query
@@ -227,12 +224,12 @@ class LostQueries:
         self,
         partitions: Partitions,
         ledger: Ledger,
-        publish: Callable[[Sequence[AcceptedQuery]], None],
+        publish: Callable[[Sequence[Round]], None],
     ) -> None:
         if not (len(partitions) and self.looks.is_due()):
             return
         beginning = self._beginning(partitions.count)
-        if lost := self._missing(partitions.unchecked(ledger, beginning)):
+        if lost := self._missing(partitions.unchecked(ledger, beginning), ledger):
             log.warning("publishing %d pending queries again: they left %s", len(lost), self._topic)
             publish(lost)
         partitions.mark_checked(beginning)
@@ -242,10 +239,10 @@ class LostQueries:
         starts = sorted(self._transport.start_offsets(self._topic).items())
         return crc32(f"{self._transport.topic_id(self._topic)} {starts} {partition_count}".encode())
 
-    def _missing(self, queries: Sequence[AcceptedQuery]) -> list[AcceptedQuery]:
+    def _missing(self, queries: Sequence[Round], ledger: Ledger) -> list[Round]:
         if not queries:
             return []
-        missing = {Key(query.asked.instance.id, query.asked.round): query for query in queries}
+        missing = {Key(q.asked.instance.id, ledger.public_round(q.asked)): q for q in queries}
         keys = {key.id.encode() for key in missing}
         # If the search is refused or overtaken, a repeat is better than a query that nobody sees.
         with suppress(BrokerRefusal), closing(scan(self._transport, self._topic)) as records:

@@ -11,7 +11,8 @@ from askwise.service.core.batch import Batch
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.entries import Asked, Entry
-from askwise.service.core.state.ledger import AcceptedQuery, Ledger, Outcome
+from askwise.service.core.state.ledger import Ledger, Outcome
+from askwise.service.core.state.queries import Round
 from askwise.service.core.training import Trained
 from askwise.service.serialization.faults import Fault, discreet
 from askwise.service.serialization.instances import InstanceReader, without_erased
@@ -296,7 +297,7 @@ class Worker:
         if positions and self._instances.commit(positions):
             self.partitions.mark_committed()
 
-    def _publish_queries(self, queries: Sequence[AcceptedQuery]) -> None:
+    def _publish_queries(self, queries: Sequence[Round]) -> None:
         self._publish([self._outbox.query(query, self.ledger) for query in queries], [])
 
     def _publish(self, records: list[Outgoing], faults: Sequence[Fault]) -> None:

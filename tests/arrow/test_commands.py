@@ -8,8 +8,8 @@ import pytest
 
 from askwise.service.errors import InputError
 from askwise.service.operations.export import export_without_data
-from askwise.service.oracles.web.finding.search import Search
-from askwise.service.oracles.web.finding.words import Words
+from askwise.service.oracles.web.search import Search
+from askwise.service.oracles.web.search import Words
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.rewrite import in_pieces
 from askwise.service.serialization.write import Outbox
@@ -109,7 +109,7 @@ def test_a_successor_reads_the_backlog_again(stream):
     stream.answer_all()
     second = stream.worker(**job)
     for _ in range(1000):
-        if len(second.ledger.queries) < 20:
+        if len(second.ledger.queries.first) < 20:
             second.step(0.01)
     asked = [query["instance"] for query in stream.queries()]
     assert len(asked) == 20 and all(each in rows(0, 30) for each in asked)
@@ -237,5 +237,5 @@ def test_a_poll_that_expands_too_far_is_served_and_read_again_in_parts(each_stre
     second = stream.worker(**job)
     while len(held := second.proposer.candidates.waiting.ids) < 69:
         second.step(0.01)
-    assert {*held, *second.ledger.queries} == {row["id"] for row in rows(0, 70)}
+    assert {*held, *second.ledger.queries.first} == {row["id"] for row in rows(0, 70)}
     assert stream.status()["seen"] == len(stream.predictions()) == 70

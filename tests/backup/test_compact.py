@@ -9,7 +9,7 @@ from askwise.service.core.state.entries import encode_entry
 from askwise.service.errors import InputError
 from askwise.service.operations.taking_back import compact_stream
 from askwise.service.oracles.erasure_watch import ErasureWatch
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 from askwise.service.storage.journal import JournalCompacted, read_ledger
 from askwise.service.transports.base import BrokerRefusal
 from askwise.service.worker import snapshots as snapshots_module
@@ -37,7 +37,7 @@ def plant(stream, **flags):
     planted = {"id": ID, "text": f"my {WORD} bill " * 400, "meta": {"who": WORD}}
     stream.send({"instances": [*texts[:4], planted, *texts[4:]]}, planted | {"features": "bad"})
     stream.send(json.dumps(planted).encode()[:-1])
-    while len(worker.ledger.queries) < 9:
+    while len(worker.ledger.queries.first) < 9:
         stream.drain(worker)
     stream.answer(*({"id": each["id"], "labels": ["bug"]} for each in texts[:6]))
     stream.answer({"id": ID, "labels": ["billing"]}, {"labels": ["nonsense"], "instance": planted})

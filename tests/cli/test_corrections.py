@@ -103,7 +103,7 @@ def test_without_the_journal_the_rows_are_sent_unchecked(stream, monkeypatch):
     def denied(*_):
         raise AccessDenied("not allowed")
 
-    monkeypatch.setattr("askwise.service.operations.corrections.with_all_answers", denied)
+    monkeypatch.setattr("askwise.service.operations.corrections.read_view", denied)
     assert "could not be checked" in send("id,labels\na,billing\n")
     assert "a" not in exported()[0]
 

@@ -37,7 +37,9 @@ def with_ids(request, tmp_path, monkeypatch):
         worker = stream.worker(budget="100%", audit_share=0)
         askwise("send", "tickets.csv")
         stream.drain(worker)
-        ids = sorted(worker.ledger.queries, key=lambda id_: int(id_.split("-")[id_[0] == "r"]))
+        ids = sorted(
+            worker.ledger.queries.first, key=lambda id_: int(id_.split("-")[id_[0] == "r"])
+        )
         stream.answer(
             {"id": ids[0], "labels": ["billing"]},
             {"id": ids[1], "labels": {"bug": True}},

@@ -143,11 +143,11 @@ def test_an_unclean_election_is_warned_of_and_its_loss_is_found(cluster, stream_
         cluster.brokers[2].run("stop")
         cluster.brokers[3].run("start")
         patiently(lambda: successor.propose([asked(f"new-{n}") for n in range(30)]), "a write")
-        assert "lost-0" not in successor.ledger.queries
+        assert "lost-0" not in successor.ledger.queries.first
         assert successor.ledger.offset > running.ledger.offset
 
         for journal in (running, reopened):
             with pytest.raises(BrokerRefusal, match="has lost records"):
                 patiently(journal.catch_up, "a read")
-            assert "new-29" not in journal.ledger.queries
+            assert "new-29" not in journal.ledger.queries.first
         assert not holds(transport, topic, snapshot)

@@ -55,7 +55,7 @@ def work(learner, rounds=1000, skipped=lambda id_: False):
 
 
 def audits(learner):
-    return [q.asked for q in learner._ledger.queries.values() if q.asked.reason == "audit"]
+    return [q.asked for q in learner._ledger.queries.first.values() if q.asked.reason == "audit"]
 
 
 def test_queries_cover_the_backlog_evenly():

@@ -7,7 +7,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.reports.accuracy import accuracy
 from askwise.service.core.reports.annotations import agreement
 from askwise.service.core.reports.quality import quality
-from askwise.service.core.reports.routing import Route, is_sampled, route
+from askwise.service.core.state.routing import Route, is_sampled, route
 from askwise.service.core.selection.repeats import propose_repeats
 from askwise.service.core.state.answers import propose_answer
 from askwise.service.core.state.config import StreamConfig
@@ -21,7 +21,8 @@ from askwise.service.core.state.entries import (
     encode_entry,
 )
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.oracles.web.past_answers import disputed
+from askwise.service.core.state.routing import Route, is_sampled, route
+from askwise.service.oracles.web.history import disputed
 from askwise.service.storage.archive_columns import join_entries, split_entries
 
 CHECK = Check("call", 0.25)

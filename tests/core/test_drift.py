@@ -90,7 +90,7 @@ def test_errors_are_compared_only_under_one_model_strategy_and_label_set(setting
 
 def test_corrections_and_unasked_examples_are_not_watched():
     stream = Answering().answer(200, 0)
-    for id_ in list(stream.ledger.queries):
+    for id_ in list(stream.ledger.queries.first):
         stream.fold(answered(id_, "b", at=2))
         stream.fold(answered(f"seed {id_}", "c", instance=vector(f"seed {id_}")))
     assert stream.ledger.examples.version == 600 and changes(stream.ledger) == []

@@ -140,7 +140,7 @@ def test_rule_14_erasing_finds_the_same_change_after_a_restart(tmp_path, monkeyp
     ledger = Answering().answer(200).answer(100, "b").ledger
     write_archive(Output(tmp_path / "saved", OWN_STATE), Archive(ledger))
     loaded = read_archive(tmp_path / "saved").ledger
-    erased = Erased(tuple(map(id_digest, list(ledger.queries)[20:52])))
+    erased = Erased(tuple(map(id_digest, list(ledger.queries.first)[20:52])))
     [before] = ledger.forgetting.label_changes
     for each in (ledger, loaded):
         each.fold(each.offset, each.time, erased)

@@ -118,7 +118,7 @@ def test_a_tenth_of_the_queries_is_a_uniform_sample(pool):
     learner = ActiveLearner(LABELS, "20%", strategy=FirstColumn(), max_pending=10_000)
     for start in range(0, len(values), pool):
         learner.query(values[start : start + pool])
-    audits = [q.asked for q in learner._ledger.queries.values() if q.asked.reason == "audit"]
+    audits = [q.asked for q in learner._ledger.queries.first.values() if q.asked.reason == "audit"]
     assert len(audits) == 560
     assert np.mean([each.instance.features[0] for each in audits]) == pytest.approx(0.5, abs=0.04)
     assert sum(each.stands_for for each in audits) == pytest.approx(len(values))

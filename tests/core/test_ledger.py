@@ -103,7 +103,7 @@ def test_a_new_query_ttl_reaches_pending_queries():
     config = folding.ledger.config.model_copy(update={"query_ttl": 2.0})
     entry = decode_entry(encode_entry(Configured(2, config)))
     folding.fold(entry, time=6000)
-    assert folding.ledger.pending["x"].expires == folding.ledger.queries["x"].expires == 7000
+    assert folding.ledger.pending["x"].expires == folding.ledger.queries.first["x"].expires == 7000
     assert folding.fold(Expired("x"), time=7000) is Outcome.ACCEPTED
 
 

@@ -217,5 +217,7 @@ def test_suggestions_obey_rules_that_the_model_has_yet_to_hear_of():
     learner.teach(["x", "y"], [["crash"], ["crash", "happy", "angry"]], X[:2])
     ledger.fold(ledger.offset, 0, Configured(2, revised(ledger, {"rules": RULES})))
     assert learner.query(X)
-    suggested = [[name in q.asked.predicted for name in LABELS] for q in ledger.queries.values()]
+    suggested = [
+        [name in q.asked.predicted for name in LABELS] for q in ledger.queries.first.values()
+    ]
     assert obeys(suggested, RULES, LABELS).all()

@@ -38,7 +38,12 @@ def summary(ledger):
         id_: (e.votes, e.retracted, e.consensus) for id_, e in ledger.examples.by_id.items()
     }
     counts = ledger.generation, ledger.retracted, ledger.erased_queries, ledger.expired
-    books = list(ledger.queries), list(ledger.pending), list(ledger.repeats), ledger.wanted
+    books = (
+        list(ledger.queries.first),
+        list(ledger.pending),
+        list(ledger.repeats),
+        ledger.queries.wanted,
+    )
     return examples, counts, books, vars(ledger.account), vars(ledger.erased), ledger.progress
 
 
@@ -114,11 +119,15 @@ def test_the_accepted_entries_fold_to_the_same_ledger_and_nothing_else_is_lost(s
             Retracted((by,), rng.randrange(time), undo=rng.random() < 0.4),
         ]
         [entry] = rng.choices(kinds, [10, 10, 1, 2, 4, 1, 2, 1])
-        before = len(ledger.accepted), list(ledger.pending), dict(ledger.wanted)
+        before = len(ledger.accepted), list(ledger.pending), dict(ledger.queries.wanted)
         if folding.fold(entry, time) is Outcome.ACCEPTED:
             spent += entry.type == "asked"
             if entry.type == "retracted":
-                assert (len(ledger.accepted) - 1, list(ledger.pending), ledger.wanted) == before
+                assert (
+                    len(ledger.accepted) - 1,
+                    list(ledger.pending),
+                    ledger.queries.wanted,
+                ) == before
     again = Ledger()
     for offset, time, entry in ledger.accepted:
         assert again.fold(offset, time, decode_entry(encode_entry(entry))) is Outcome.ACCEPTED

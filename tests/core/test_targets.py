@@ -112,7 +112,7 @@ def test_targets_travel_with_a_model_without_data(tmp_path):
 def test_drift_is_watched_on_the_models_own_labels_and_quality_on_the_published_ones():
     learner = taught(decide={"*": 1.0}, budget="50%")
     learner.query(rows(100, seed=1)[0], ids=range(1000, 1100))
-    asked = [query.asked for query in learner._ledger.queries.values()]
+    asked = [query.asked for query in learner._ledger.queries.first.values()]
     assert any(each.predicted for each in asked)
     assert not any(map(learner._ledger.predicted, asked))
     assert decode_entry(encode_entry(asked[0])).decided == ()

@@ -14,7 +14,6 @@ from askwise.service.files import open_table
 from askwise.service.operations.dead_letters import read_letters
 from askwise.service.operations.send import Sender, SendPlan
 from askwise.service.operations.status import stream_status
-from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.oracles import AnswerKey, ReplayOracle
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.web import WebOracle
@@ -22,6 +21,7 @@ from askwise.service.oracles.web.forms import AnswerForm, AnswersForm, LeaseForm
 from askwise.service.settings import load_settings
 from askwise.service.transports import connect
 from askwise.service.transports.base import AccessDenied, BrokerRefusal
+from askwise.service.view import read_view
 from support.moving import half_finished, open_queries
 from support.operating import refusal_of
 from support.processes import wait_for
@@ -245,7 +245,7 @@ def operate(site, transport):
     site.stream.worker().close()
     site.stream.answer({"id": "waiting", "labels": []})
     site.stream.put(site.topics.dead_letters, {})
-    ledger, waiting = with_all_answers(transport, site.stream.settings())
+    ledger, waiting = read_view(transport, site.stream.settings())
     if waiting.refusal:  # the commands go on without those answers, and say so
         raise AccessDenied(waiting.refusal)
     stream_status(transport, site.topics, ledger)

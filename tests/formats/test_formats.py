@@ -33,8 +33,8 @@ def test_journal_format_1():
         as_targets(verdicts, ledger.labels.current.numbers),
         [[1, 0, 0, np.nan], [0, np.nan, 1, np.nan], [0, 1, 0, np.nan]],
     )
-    assert ledger.queries["gap"].asked.instance.to_json()["features"] == [1.5, None]
-    assert ledger.queries["named"].asked.instance.text == "Grüße"
+    assert ledger.queries.first["gap"].asked.instance.to_json()["features"] == [1.5, None]
+    assert ledger.queries.first["named"].asked.instance.text == "Grüße"
 
 
 @pytest.mark.parametrize("layout", [archive.MODEL_LAYOUT, "of a later release"])

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.service.errors import InputError
-from askwise.service.oracles.web.finding.forms import LabelForm
-from askwise.service.oracles.web.finding.new_labels import add_label
+from askwise.service.oracles.web.finding import add_label
+from askwise.service.oracles.web.forms import LabelForm
 from askwise.service.settings import Topics, load_settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect

@@ -58,7 +58,7 @@ def test_labelled_rows_are_learned_first_and_empty_cells_are_asked_about():
     tags = ["|".join(truth(text)) if n >= 48 else "" for n, text in enumerate(texts(60))]
     write_csv("t.csv", ["text", "labels"], zip(texts(60), tags, strict=True))
     assert "5 answered, 9 labelled in the file, 46 labelled by the model" in start(5)
-    assert min(query.asked.model_version for query in ledger("t.csv").queries.values()) == 9
+    assert min(query.asked.model_version for query in ledger("t.csv").queries.first.values()) == 9
     label("t.csv", *BY_KEYWORD)
     assert len(ledger("t.csv").examples.by_id) == status("t.csv")["model_version"] == 14
 
@@ -75,7 +75,7 @@ def test_labelled_rows_are_learned_first_and_empty_cells_are_asked_about():
 def test_the_first_queries_of_a_sorted_file_are_not_all_from_its_top():
     write_csv("t.csv", ["id", "text"], enumerate(sorted(texts(6000))))
     start(4)
-    assert max(map(int, ledger("t.csv").queries)) > 3000
+    assert max(map(int, ledger("t.csv").queries.first)) > 3000
 
 
 def test_a_share_is_of_the_rows_and_reading_flags_are_remembered():

@@ -78,7 +78,7 @@ def test_three_sittings_and_a_kill_spend_exactly_the_budget(processes):
     assert said.items() <= found.items()
     assert sum(found[row["id"]] == truth(row["text"]) for row in rows) > 360
     # Each answer informed the next choice.
-    versions = [query.asked.model_version for query in ledger("t.csv").queries.values()]
+    versions = [query.asked.model_version for query in ledger("t.csv").queries.first.values()]
     assert all(version >= place - 3 for place, version in enumerate(versions))
 
 

@@ -7,8 +7,8 @@ from askwise.service.oracles.session import Session
 from askwise.service.oracles.web.board import Board
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
 from askwise.service.oracles.web.stream_view import StreamView
-from askwise.service.serialization.read_queries import Key
-from askwise.service.serialization.write_replies import Reply
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import Key
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import BrokerRefusal
 from support.stream import open_stream, rows
@@ -37,7 +37,7 @@ def test_an_oracle_is_not_given_an_erased_query_and_sends_no_reply_to_one(stream
         assert collected(session) == [("r1", 1), ("r2", 1)]
         erase_ids(stream.journal, ["r1"])
         session.collect(0)
-        session.publish([Reply(Key("r1"), ["bug"]), Reply(Key("r2"), ["bug"])])
+        session.publish([answer_to(Key("r1"), ["bug"]), answer_to(Key("r2"), ["bug"])])
         assert [each["id"] for each in stream.messages(stream.topics.labels)] == ["r2"]
         assert session.is_idle()
 
@@ -45,7 +45,7 @@ def test_an_oracle_is_not_given_an_erased_query_and_sends_no_reply_to_one(stream
 def test_an_oracle_answers_a_reused_id_although_it_answered_the_erased_one(stream):
     with closing(Session(stream.transport, stream.topics, "ann")) as session:
         collected(session)
-        session.publish([Reply(Key("r0"), ["bug"])])
+        session.publish([answer_to(Key("r0"), ["bug"])])
         erase_ids(stream.journal, ["r0"])
         readmit_ids(stream.journal, ["r0"])
         stream.send(rows(0, 1))

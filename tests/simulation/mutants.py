@@ -13,7 +13,7 @@ from askwise.service.core.state import entries
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.serialization import read_answers
-from askwise.service.serialization.read_answers import AnswerOrder
+from askwise.service.serialization.answers import AnswerOrder
 from askwise.service.settings import Topics
 from askwise.service.storage import migration
 from askwise.service.transports.base import Position

@@ -328,7 +328,7 @@ def _view(process):
         ledger.config.budget,
         ledger.config.labels,
         {id_: query.expires for id_, query in ledger.pending.items()},
-        {id_: query.offset for id_, query in ledger.queries.items()},
+        {id_: query.offset for id_, query in ledger.queries.first.items()},
         trained.model.taught if recorded else read_lessons(trained.lessons),
         trained.predict(Batch.of(_PROBES).features).probabilities.ravel().tolist(),
         process.candidates(),

@@ -82,9 +82,9 @@ class Stream:
         }
         assert predicted == set(sent)
         assert stream_status(self.transport, topics, ledger)["seen"] == len(sent)
-        wait_for(lambda: self.asked() >= ledger.queries.keys(), "every accepted query")
+        wait_for(lambda: self.asked() >= ledger.queries.first.keys(), "every accepted query")
         asked = self.asked()
-        assert asked <= read_ledger(self.transport, topics).queries.keys()
+        assert asked <= read_ledger(self.transport, topics).queries.first.keys()
         assert SHARE * len(sent) / 2 < len(asked) <= SHARE * len(sent)
         answers = [record.offset for record in self.public.records(topics.labels)]
         learned = [e.source.offset for _, _, e in ledger.accepted if isinstance(e, Answered)]

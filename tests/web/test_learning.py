@@ -42,7 +42,7 @@ def test_goemotions_through_the_page(processes, tmp_path, kafka_broker, stream_n
     }
     window = learned[-curve["window"] :]
     true = [[name in stream.truth[id] for name in LABELS] for id in window]
-    said = [[name in ledger.queries[id].asked.predicted for name in LABELS] for id in window]
+    said = [[name in ledger.queries.first[id].asked.predicted for name in LABELS] for id in window]
     f1 = f1_score(true, said, average="micro")
     assert curve["points"][-1] == [len(learned), pytest.approx(f1, abs=1e-4)]
     assert f1 > curve["points"][0][1]

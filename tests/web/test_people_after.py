@@ -5,9 +5,9 @@ import json
 import pytest
 
 from askwise.service.core.instance import Instance
-from askwise.service.core.reports.routing import is_sampled
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Asked, Configured
+from askwise.service.core.state.routing import is_sampled
 from askwise.service.oracles.call import CallOracle
 from askwise.service.settings.settings import CallSettings
 from askwise.service.storage.journal import Journal, read_ledger

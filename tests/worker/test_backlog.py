@@ -35,7 +35,7 @@ def answer_until(stream, asked, *workers):
             answered.update(each["id"] for each in fresh)
         for worker in workers:
             worker.step(0.01)
-    return [int(id_[1:]) for id_ in workers[0].ledger.queries]
+    return [int(id_[1:]) for id_ in workers[0].ledger.queries.first]
 
 
 def test_rule_11_a_successor_asks_from_the_whole_backlog_and_repeats_nothing(each_stream):

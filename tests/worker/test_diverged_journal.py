@@ -78,7 +78,7 @@ def test_a_reopened_reader_refuses_it_every_time(log, journal, ids):
     for _ in range(2):
         with pytest.raises(BrokerRefusal, match="entry 4 of j is not the one that was read"):
             journal.catch_up()
-    assert list(journal.ledger.queries) == list("abcd")
+    assert list(journal.ledger.queries.first) == list("abcd")
 
 
 def test_an_open_reader_that_read_on_is_caught_by_the_next_check(log, journal):

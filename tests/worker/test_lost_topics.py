@@ -6,14 +6,14 @@ from contextlib import closing, suppress
 import pytest
 
 from askwise.service.operations.configure import reconfigure
-from askwise.service.operations.waiting_answers import with_all_answers
 from askwise.service.oracles.session import Session
-from askwise.service.serialization.read_queries import key_of
-from askwise.service.serialization.write_replies import Reply
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import key_of
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect, pinned
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.transports.reading import scan
+from askwise.service.view import read_view
 from support.accidents import age_out, recreate
 from support.stream import open_stream, rows, truth
 from support.transports import until
@@ -90,7 +90,7 @@ def test_rule_12_recreated_topics_are_read_from_their_beginning(
     with client() as new:
         new.send(*rows(40, 40 + length))
         new.answer(*examples(2000, 2000 + length))
-        assert with_all_answers(new.transport, new.settings())[1].answers == length
+        assert read_view(new.transport, new.settings())[1].answers == length
     total = 40 + length
     serving.until(lambda worker: min(seen(worker), worker.ledger.examples.version) >= total)
     stream.drain(serving.worker)
@@ -132,12 +132,12 @@ def test_rule_13_an_oracle_gets_the_pending_queries_of_a_recreated_topic(stream,
         serving.until(lambda worker: worker)
         stream.send(rows(0, 60))
         serving.until(lambda _: collected(session, 6))
-        session.publish([Reply(key, []) for key in got[:4]])
+        session.publish([answer_to(key, []) for key in got[:4]])
         serving.until(lambda worker: len(worker.ledger.pending) == 2)
         recreate(broker, stream.topics.queries)
         serving.until(lambda _: collected(session, 8))
         assert got[6:] == got[4:6]
-        session.publish([Reply(key, []) for key in got[6:]])
+        session.publish([answer_to(key, []) for key in got[6:]])
         serving.until(lambda worker: not worker.ledger.pending)
 
 

@@ -45,7 +45,7 @@ def test_a_crash_at_any_write_loses_nothing_and_overspends_nothing(stream, topic
     successor = stream.worker()
     stream.drain(successor)
     assert {row["id"] for row in stream.predictions()} == {row["id"] for row in rows(0, 100)}
-    assert {query["id"] for query in stream.queries()} == set(successor.ledger.queries)
+    assert {query["id"] for query in stream.queries()} == set(successor.ledger.queries.first)
     assert stream.status().items() >= {"seen": 100, "asked": 10}.items()
 
 
@@ -124,7 +124,7 @@ def test_rule_7_an_idle_owner_publishes_a_stale_workers_query(each_stream):
     owners = [("mine", own), ("not mine", 1 - own)]
     entries = [asked(id_, 10, partition=partition, width=3) for id_, partition in owners]
     stream.put(stream.topics.journal, *map(encode_entry, entries))
-    while len(worker.ledger.queries) < 2:
+    while len(worker.ledger.queries.first) < 2:
         worker.step(0.02)
     worker.step(0)
     assert [query["id"] for query in stream.queries()] == ["mine"]

@@ -105,7 +105,7 @@ def test_the_metrics_tell_the_streams_state(each_stream):
     stream, metrics = each_stream, Metrics()
     worker = stream.worker(budget="10%, 100/second, 50", max_pending=7, metrics=metrics)
     stream.send(rows(0, 40))
-    while len(worker.ledger.queries) < 4:
+    while len(worker.ledger.queries.first) < 4:
         worker.step(0.02)
     first = stream.queries()[0]["id"]
     stream.answer({"id": first, "labels": []}, {"id": first, "labels": ["bug"]})

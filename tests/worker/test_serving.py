@@ -99,7 +99,7 @@ def test_producers_keep_their_own_fields(stream):
 def test_an_expired_query_frees_its_slot_for_the_shortlist(stream):
     worker = stream.worker(max_pending=2, query_ttl="50ms", budget="4")
     stream.send(rows(0, 50))
-    while len(worker.ledger.queries) < 4:
+    while len(worker.ledger.queries.first) < 4:
         worker.step(0.02)
     stream.answer_all()
     stream.drain(worker)

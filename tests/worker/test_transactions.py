@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from kafka import KafkaProducer
 
-from askwise.service.operations.waiting_answers import Waiting, with_all_answers
 from askwise.service.oracles.call import CallOracle
 from askwise.service.transports.reading import Rereading, scan
+from askwise.service.view import Waiting, read_view
 from askwise.service.worker.gauges import Gauges
 from askwise.service.worker.metrics import Metrics
 from support.stream import open_stream, rows
@@ -91,7 +91,7 @@ def test_only_committed_answers_wait_for_a_worker(stream, transactions):
     stream.worker().close()
     transactions.commit(stream.topics.labels, example(0))
     transactions.abort(stream.topics.labels, example(1))
-    ledger, waiting = with_all_answers(stream.transport, stream.settings())
+    ledger, waiting = read_view(stream.transport, stream.settings())
     assert (list(ledger.examples.by_id), waiting) == (["r0"], Waiting(answers=1))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from askwise.models.features import Floats
 from askwise.service.core.reports.quality import Estimate, mean_ratio
-from askwise.service.core.reports.routing import is_sampled
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.routing import is_sampled
 from askwise.service.core.state.votes import Judgement, as_targets
 
 _FEWEST_CASES = 5
@@ -25,7 +25,7 @@ def _fair_checks(ledger: Ledger, annotator: str) -> Iterator[tuple[Judgement, Ju
 
     Only audits and the random share count: the rest were checked because they looked wrong.
     """
-    for id_, query in ledger.queries.items():
+    for id_, query in ledger.queries.first.items():
         example = ledger.examples.by_id.get(id_)
         if not example or not (own := example.votes.get(annotator)):
             continue

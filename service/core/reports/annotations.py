@@ -113,9 +113,13 @@ def misfits_of(probabilities: Mapping[int, float], answer: Judgement) -> tuple[f
 
 def _fits(ledger: Ledger) -> Iterator[Fit]:
     examples, weights = ledger.examples.by_id, ledger.config.annotator_weights
-    answered = (id_ for id_ in reversed(ledger.queries) if id_ in examples)
+    answered = (id_ for id_ in reversed(ledger.queries.first) if id_ in examples)
     for id_ in reversed(list(islice(answered, WATCHED_QUERIES))):
-        asked, example, repeat = ledger.queries[id_].asked, examples[id_], ledger.repeats.get(id_)
+        asked, example, repeat = (
+            ledger.queries.first[id_].asked,
+            examples[id_],
+            ledger.queries.of(id_).repeat,
+        )
         if not asked.model_version or not ledger.forgetting.watch.is_present_setup(asked.revision):
             continue
         labels = ledger.labels.revisions[asked.revision]

@@ -104,7 +104,7 @@ def _of_queries(ledger: Ledger) -> tuple[int, Floats]:
     examples, first = ledger.examples.by_id, ledger.steady_since
     answered = (
         (query.asked, ledger.forgetting.standing(example))
-        for id_, query in reversed(ledger.queries.items())
+        for id_, query in reversed(ledger.queries.first.items())
         if query.asked.model_version and (example := examples.get(id_))
         if example.lesson >= first and example.consensus.judged
     )

@@ -171,7 +171,7 @@ def file_warning(ledger: Ledger, rows: int) -> str | None:
         return None
     earned = [each.of(rows) for each in account.limits if isinstance(each, Share)]
     left = [each.count - account.spent for each in account.limits if isinstance(each, Total)]
-    blind = min(rows, ledger.config.max_pending - ledger.untouched, *earned, *left)
+    blind = min(rows, ledger.config.max_pending - ledger.queries.untouched, *earned, *left)
     return _warning(blind, _whole_budget(ledger, ledger.seen({}) + rows))
 
 
@@ -207,7 +207,7 @@ class BlindSpendingWatch:
 
 
 def _has_answered_query(ledger: Ledger) -> bool:
-    return not ledger.queries.keys().isdisjoint(ledger.examples.by_id.keys())
+    return not ledger.queries.first.keys().isdisjoint(ledger.examples.by_id.keys())
 
 
 def _whole_budget(ledger: Ledger, seen: int) -> int | None:

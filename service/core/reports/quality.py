@@ -85,8 +85,8 @@ def window(ledger: Ledger) -> list[Audit]:
 def _newest_first(ledger: Ledger) -> Iterator[Audit]:
     """Back to the last change, in the order of asking and in that of answering."""
     examples, change = ledger.examples, ledger.steady_since
-    first = ledger.queries[examples.lesson(change)[0].id].offset if change else 0
-    for id_, (asked, offset, _, _) in reversed(ledger.queries.items()):
+    first = ledger.queries.first[examples.lesson(change)[0].id].offset if change else 0
+    for id_, (asked, offset, _, _) in reversed(ledger.queries.first.items()):
         if offset < first:
             return
         if asked.reason == "audit" and asked.model_version and asked.stands_for > 0:

@@ -12,8 +12,8 @@ def propose_repeats(
 ) -> list[Asked]:
     """The `count` that have waited longest. They carry no prediction, so that none sways them."""
     entries = []
-    for id_, reason in islice(ledger.wanted.items(), count):
-        example = ledger.examples.by_id[id_]
+    for id_, reason in islice(ledger.queries.wanted.items(), count):
+        example, query = ledger.examples.by_id[id_], ledger.queries.of(id_)
         annotators = tuple(name for name in example.heard if name is not None)
         entries.append(
             Asked(
@@ -26,11 +26,9 @@ def propose_repeats(
                 model_version=ledger.examples.version,
                 predicted=(),
                 probabilities={},
-                round=ledger.next_round(id_),
+                round=query.next_repeat,
                 erasures=ledger.erased.times(id_),
-                not_for=annotators
-                if reason == "second-opinion" or id_ in ledger.for_others
-                else (),
+                not_for=annotators if reason == "second-opinion" or query.for_others else (),
             )
         )
     return entries

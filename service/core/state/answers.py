@@ -9,7 +9,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import Rejected, did_you_mean, quoted
 
 # The labels that apply, or those that were judged; None is a skip.
-Said: TypeAlias = Sequence[str] | Mapping[str, bool] | None
+Annotation: TypeAlias = list[str] | dict[str, bool] | None
 
 
 def erased_id(id_: str) -> Rejected:
@@ -30,7 +30,7 @@ def check_same_content(given: Instance | None, known: Instance | None) -> None:
 def propose_answer(
     ledger: Ledger,
     id_: str,
-    said: Said,
+    said: Annotation,
     annotator: str | None,
     source: Source,
     instance: Instance | None = None,
@@ -42,10 +42,9 @@ def propose_answer(
 
     The names are those of `revision`, or else of the query.
     """
-    query = ledger.repeats.get(id_)
-    if query is None or annotator in query.asked.not_for:
-        query = ledger.queries.get(id_)
-    revision = revision or (query.asked.revision if query else ledger.revision)
+    query = ledger.queries.of(id_)
+    answered = query.round_for(annotator)
+    revision = revision or (answered.asked.revision if answered else ledger.revision)
     known = ledger.instance_of(id_)
     if known and ledger.fits(known):
         check_same_content(instance, known)
@@ -77,5 +76,6 @@ def propose_answer(
         denied,
         instance,
         overrules=overrules,
+        earlier_round=answered is not query.repeat and query.repeat is not None,
         checks=None if checks and checks.annotator == annotator else checks,
     )

@@ -112,6 +112,10 @@ class StreamConfig(BaseModel):
     decide: Decide = {}
     unsure: Unsure = None
     rules: RuleTexts = ()
+    web_after: Annotated[
+        Annotated[str, Field(min_length=1, max_length=200)] | None, BeforeValidator(_unless_off)
+    ] = None
+    web_after_share: float = Field(default=0.1, ge=0, le=1)
     seed: int = Field(default=0, ge=0)
     annotator_weights: Annotated[dict[str, Weight], BeforeValidator(json_table)] = {}
 

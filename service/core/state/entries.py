@@ -92,6 +92,7 @@ class Asked:
     erasures: int = 0  # of its id so far, so that no erased instance returns under a reused id
     # The labels that targets gave it. Drift is watched on `predicted`, which they do not move.
     decided: tuple[str, ...] | None = None
+    withdrawn: bool = False  # it came as an example, and no answer to it stands
 
     @property
     def published(self) -> tuple[str, ...]:
@@ -115,6 +116,7 @@ class Answered:
     unfinished: bool = False  # its query stays pending, for the labels that nobody has judged
     earlier_round: bool = False  # it is a correction, which does not close a later round's query
     checks: Check | None = None  # it overrules that annotator alone
+    stepped: tuple[str, ...] | None = None  # judged for this round, if others only still stand
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
 from askwise.service.core.state.entries import Source
 from askwise.service.core.state.rules import Rules
-from askwise.service.core.state.votes import NOTHING, Judgement, Vote, as_targets, tally
+from askwise.service.core.state.votes import NOTHING, Judgement, Vote, Voting, as_targets
 
 
 @dataclass(slots=True)
@@ -22,13 +23,18 @@ class Example:
     first_source: Source
     votes: dict[str | None, Vote]
     consensus: Judgement = NOTHING
-    lesson: int = -1  # the row of the log that holds the verdict
+    lesson: int = -1  # the row of the log that holds the consensus
     retracted: dict[str | None, Vote] | None = None  # each annotator's latest, if it is retracted
 
     @property
     def heard(self) -> Mapping[str | None, Vote]:
         """Each annotator's latest vote, whether or not it counts."""
         return self.votes | self.retracted if self.retracted else self.votes
+
+    @property
+    def is_answered(self) -> bool:
+        """Not only skipped, withdrawn or retracted."""
+        return any(vote.judgement.judged for vote in self.votes.values())
 
 
 class Examples:
@@ -37,12 +43,11 @@ class Examples:
         self.labelled = 0
         self.excluded: Mapping[int, str] = {}  # rows on which training raised, with the causes
         self.left_out: frozenset[int] = frozenset()  # those, and the rows of another width
-        self.breaking: dict[str, None] = {}  # the ids whose verdict breaks a rule
+        self.breaking: dict[str, None] = {}  # the ids whose consensus breaks a rule
         self.checked: set[str] = set()  # the annotators whose answers others check
-        self._rules = Rules()
+        self.voting = Voting()
         self._misfits: frozenset[int] = frozenset()
         self._width: int | None = None
-        self._weights: Mapping[str, float] = {}
         self._log: list[tuple[Instance, Judgement]] = []
         self._replaces = array("q")
         self._informative = array("b")
@@ -55,50 +60,48 @@ class Examples:
     def vote(self, instance: Instance, annotator: str | None, vote: Vote) -> None:
         if vote.checks:
             self.checked.add(vote.checks.annotator)
-        if example := self.by_id.get(instance.id):
-            self._replace_misfit(example, instance)
-            if not vote.checks and (earlier := example.votes.get(annotator)):
-                vote = vote._replace(checks=earlier.checks)  # a corrected check is still one
-            example.votes[annotator] = vote
-            if example.retracted:
-                example.retracted.pop(annotator, None)
-            self._settle(example, tally(example.votes, self._weights))
-        else:
-            example = self.by_id[instance.id] = Example(instance, vote.source, {annotator: vote})
-            if vote.judgement.judged and self._weights.get(annotator or "", 1.0):
-                self._settle(example, vote.judgement)
+        example = self._opened(instance, vote.source)
+        if not vote.checks and (earlier := example.votes.get(annotator)):
+            vote = vote._replace(checks=earlier.checks)  # a corrected check is still one
+        example.votes[annotator] = vote
+        if example.retracted:
+            example.retracted = {a: v for a, v in example.retracted.items() if a != annotator}
+        self._settle(example, self.voting.consensus(example.votes))
 
     def hear_retracted(self, instance: Instance, annotator: str | None, vote: Vote) -> None:
         """The instance stays known, as other answers may name it, but the log gains no row."""
-        example = self.by_id.setdefault(instance.id, Example(instance, vote.source, {}))
-        self._replace_misfit(example, instance)
+        example = self._opened(instance, vote.source)
         example.retracted = {**(example.retracted or {}), annotator: vote}
+
+    def copy(self) -> "Examples":
+        """It takes votes of its own. Both share the examples, so a vote replaces its example."""
+        twin = Examples()
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        return twin
 
     def without_checked(self, example: Example) -> Example:
         """The example as it would stand if the annotators who are checked had not answered."""
         if self.checked.isdisjoint(example.votes):
             return example
         votes = {name: vote for name, vote in example.votes.items() if name not in self.checked}
-        verdict = tally(votes, self._weights)
-        completed = self._rules.completed(*verdict) if self._rules else None
-        return replace(example, votes=votes, consensus=Judgement(*(completed or verdict)))
+        return replace(example, votes=votes, consensus=self.voting.consensus(votes))
 
-    def row_of(self, id_: str, verdict: Judgement) -> int | None:
-        """The latest row of the log that holds this verdict on the instance."""
+    def row_of(self, id_: str, consensus: Judgement) -> int | None:
+        """The latest row of the log that holds this consensus on the instance."""
         row = self.by_id[id_].lesson if id_ in self.by_id else -1
-        while row >= 0 and self._log[row][1] != verdict:
+        while row >= 0 and self._log[row][1] != consensus:
             row = self._replaces[row]
         return None if row < 0 else row
 
     def set_tallying(self, weights: Mapping[str, float], rules: Rules) -> None:
         """The votes stay as they were given, so other rules complete them afresh."""
-        before, self._rules = self._rules, rules
-        if weights != self._weights or rules.each != before.each:
-            self._weights, self.breaking = weights, {}
+        before, self.voting = self.voting, Voting(weights, rules)
+        if weights != before.weights or rules.each != before.rules.each:
+            self.breaking = {}
             self._settle_all()
 
     def set_width(self, width: int) -> None:
-        """Withdraws the verdicts on vectors of another width. Their votes stay."""
+        """Withdraws the consensus on vectors of another width. Their votes stay."""
         self._width = width
         self._settle_all()
         rows = enumerate(self._log)
@@ -126,7 +129,7 @@ class Examples:
         return Counter(n for example in self.by_id.values() for n in example.consensus.present)
 
     def answered_by_version(self) -> Ints:
-        """For each length of the log, from 0, how many instances had a verdict by then."""
+        """For each length of the log, from 0, how many instances had a consensus by then."""
         return np.cumsum(np.concatenate([[0], np.array(self._replaces, dtype=np.int64) < 0]))
 
     def first_verdicts(self, rows: range) -> Iterator[tuple[int, Instance, Judgement]]:
@@ -150,7 +153,7 @@ class Examples:
             return [self._log[row] for row in (start + rows).tolist()]
 
         def targets(rows: Ints) -> Floats:
-            given = as_targets([verdict for _, verdict in read(rows)], label_numbers)
+            given = as_targets([consensus for _, consensus in read(rows)], label_numbers)
             for column, count in outdated.items():
                 given[rows < count, column] = np.nan
             return given
@@ -180,29 +183,30 @@ class Examples:
     def _fits(self, instance: Instance) -> bool:
         return self._width is None or instance.width in (None, self._width)
 
-    def _replace_misfit(self, example: Example, instance: Instance) -> None:
-        if not self._fits(example.instance):  # sent again, now with the right width
-            example.instance, example.votes, example.retracted = instance, {}, None
+    def _opened(self, instance: Instance, source: Source) -> Example:
+        if (known := self.by_id.get(instance.id)) is None:
+            example = Example(instance, source, {})
+        elif self._fits(known.instance):
+            example = replace(known, votes=dict(known.votes))
+        else:  # sent again, now with the right width
+            example = replace(known, instance=instance, votes={}, retracted=None)
+        self.by_id[instance.id] = example
+        return example
 
     def _settle_all(self) -> None:
         for example in self.by_id.values():
             fits = self._fits(example.instance)
-            self._settle(example, tally(example.votes, self._weights) if fits else NOTHING)
+            self._settle(example, self.voting.consensus(example.votes) if fits else NOTHING)
 
-    def _ruled(self, id_: str, verdict: Judgement) -> Judgement:
-        if completed := self._rules.completed(*verdict):
-            self.breaking.pop(id_, None)
-            return verdict if completed == verdict else Judgement(*completed)
-        self.breaking[id_] = None
-        return verdict
-
-    def _settle(self, example: Example, verdict: Judgement) -> None:
-        if self._rules:
-            verdict = self._ruled(example.instance.id, verdict)
-        if verdict == example.consensus:
+    def _settle(self, example: Example, consensus: Judgement) -> None:
+        if (rules := self.voting.rules) and rules.violated(*consensus):
+            self.breaking[example.instance.id] = None
+        else:
+            self.breaking.pop(example.instance.id, None)
+        if consensus == example.consensus:
             return
-        self.labelled += bool(verdict.judged) - bool(example.consensus.judged)
+        self.labelled += bool(consensus.judged) - bool(example.consensus.judged)
         self._replaces.append(example.lesson)
-        self._informative.append(bool(verdict.judged))
-        example.consensus, example.lesson = verdict, len(self._log)
-        self._log.append((example.instance, verdict))
+        self._informative.append(bool(consensus.judged))
+        example.consensus, example.lesson = consensus, len(self._log)
+        self._log.append((example.instance, consensus))

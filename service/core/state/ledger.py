@@ -6,16 +6,10 @@ applies it, or ignores it. It reads no clock and no chance, so whoever folds the
 accepts the same entries: two workers that both propose the budget's last query agree on whose
 counts, with no lock and no leader. A proposer learns the verdict by folding up to its own entry.
 
-An id moves through these states. Each `Asked` spends one unit of the budget.
-
-    unknown --Asked--> pending --Answered--> answered --Doubted, or due a second opinion--> wanted
-                        |   ^                                                                 |
-            Expired <---+   +-----------------------------Asked-------------------------------+
-
-An `unfinished` answer leaves its query pending and half judged, with no second opinion yet.
-An answer is taken in any state, and for an unknown id if it brings its instance. Whenever the
-votes on an instance come to a new verdict, that is appended to the log of answers in `examples`.
-The model is a function of that log, and the log's length is the model's version.
+`queries.py` has the states that an id's query moves through. An answer is taken in any of them,
+and for an unknown id if it brings its instance. Whenever the votes on an instance come to a new
+consensus, that is appended to the log of answers in `examples`. The model is a function of that
+log, and the log's length is the model's version.
 
 To take something back, the ledger rewrites `accepted` and folds it afresh. An erased instance
 leaves only the cost of its queries there, and a retracted answer is marked. `generation` then
@@ -27,6 +21,7 @@ offset, so folding `accepted` again gives the same ledger, which is how files re
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -41,6 +36,7 @@ from askwise.service.core.state.entries import (
     Answered,
     Asked,
     Beginning,
+    Check,
     Configured,
     Doubted,
     Entry,
@@ -57,8 +53,10 @@ from askwise.service.core.state.entries import (
     Spent,
     Unreadable,
 )
-from askwise.service.core.state.examples import Example, Examples
+from askwise.service.core.state.examples import Examples
 from askwise.service.core.state.labels import LabelHistory
+from askwise.service.core.state.queries import Event, Queries, Query, Round, State
+from askwise.service.core.state.routing import Route, route
 from askwise.service.core.state.taking_back import (
     Erasures,
     changed_by,
@@ -66,7 +64,7 @@ from askwise.service.core.state.taking_back import (
     retracting,
     without,
 )
-from askwise.service.core.state.votes import Judgement, Vote
+from askwise.service.core.state.votes import NOTHING, Judgement, Vote, completed
 
 _LEARNING = ("labels", *MODEL_SETTINGS)  # each starts a new learning curve
 
@@ -91,13 +89,6 @@ class Accepted(NamedTuple):
     entry: Entry
 
 
-class AcceptedQuery(NamedTuple):
-    asked: Asked
-    offset: int
-    time: int
-    expires: int | None
-
-
 class Ledger:
     """The same entries give the same ledger, whoever folds them. Times are in milliseconds."""
 
@@ -111,12 +102,7 @@ class Ledger:
         self.beginning: Beginning | None = None
         self.deliveries = Deliveries()
         self.account = Account()
-        self.queries: dict[str, AcceptedQuery] = {}
-        self.pending: dict[str, AcceptedQuery] = {}  # oldest first
-        self.half_judged: set[str] = set()  # pending or expired, with some labels answered
-        self.wanted: dict[str, Reason] = {}  # to be asked for again, oldest first
-        self.for_others: set[str] = set()  # whose review needs an annotator new to them
-        self.repeats: dict[str, AcceptedQuery] = {}  # the latest time that each was
+        self.queries = Queries()
         self.expired = 0
         self._can_expire = False  # or else no round needs to look through the pending queries
         self.erased = Erasures()
@@ -137,26 +123,73 @@ class Ledger:
     def progress_topic_ids(self) -> dict[int, str]:
         return self.deliveries.topic_ids
 
+    @property
+    def pending(self) -> dict[str, Round]:
+        return self.queries.pending
+
     def knows(self, id_: str) -> bool:
-        return id_ in self.queries or id_ in self.examples.by_id
+        return id_ in self.queries.first or id_ in self.examples.by_id
 
     def rules_out(self, id_: str) -> bool:
         """Whether the id can have no first query."""
-        return self.knows(id_) or self.erased.bars(id_)
+        if id_ in self.queries.first or self.erased.bars(id_):
+            return True
+        example, query = self.examples.by_id.get(id_), self.queries.of(id_)
+        return example is not None and bool(example.is_answered or query.rounds or query.again)
 
     def instance_of(self, id_: str) -> Instance | None:
-        query, example = self.queries.get(id_), self.examples.by_id.get(id_)
-        return example.instance if example else query.asked.instance if query else None
+        first, example = self.queries.first.get(id_), self.examples.by_id.get(id_)
+        return example.instance if example else first.asked.instance if first else None
 
     def first_query(self, id_: str) -> Asked | None:
-        return self.queries[id_].asked if id_ in self.queries else None
+        return first.asked if (first := self.queries.first.get(id_)) else None
 
     def fits(self, instance: Instance) -> bool:
         return self.width is None or instance.width in (None, self.width)
 
-    def next_round(self, id_: str) -> int:
-        latest = self.repeats.get(id_)
-        return latest.asked.round + 1 if latest else 2 if self.knows(id_) else 1
+    def public_round(self, asked: Asked) -> int:
+        """As oracles know it."""
+        return asked.round + self.erased.past_rounds(asked.instance.id)
+
+    def awaits_first_annotator(self, query: Query) -> bool:
+        """Whether an unanswered query is not yet for people."""
+        return bool(self.config.web_after) and not (query.check or query.steps or query.repeat)
+
+    def may_answer(self, id_: str, annotator: str | None) -> bool:
+        """Of the latest round. A second opinion is not for one who has joined the first since."""
+        query, example = self.queries.of(id_), self.examples.by_id.get(id_)
+        if query.state is State.REFERRED and query.check and annotator == query.check.annotator:
+            return False
+        if (repeat := query.repeat) is None:
+            return True
+        vote = example.votes.get(annotator) if example else None
+        has_joined = vote is not None and vote.judgement.judged and annotator not in query.steps
+        is_second = repeat.asked.reason == "second-opinion"
+        return annotator not in repeat.asked.not_for and not (is_second and has_joined)
+
+    def steps(self, id_: str) -> dict[str | None, Judgement]:
+        """What each annotator has judged for the latest round, as far as it still stands."""
+        example, every = self.examples.by_id.get(id_), self.labels.current.every
+        return {
+            annotator: example.votes[annotator].judgement.only(judged & every)
+            for annotator, judged in self.queries.of(id_).steps.items()
+            if example and annotator in example.votes
+        }
+
+    def is_whole(self, judgement: Judgement) -> bool:
+        """Every label is judged, or follows from the rules."""
+        labels = self.labels.current
+        return labels.every <= completed(judgement, labels.rules).judged
+
+    def ahead(self) -> "Ledger":
+        """A copy that may fold answers, and nothing else. It is stale once this one has moved on.
+
+        Its drifts stay those of this one.
+        """
+        twin = copy(self)
+        twin.queries, twin.examples = self.queries.copy(), self.examples.copy()
+        twin.accepted = self.accepted.copy()
+        return twin
 
     def predicted(self, asked: Asked) -> frozenset[int]:
         """The numbers of the labels that the model gave the instance, before any answer."""
@@ -180,25 +213,18 @@ class Ledger:
         """The instances delivered, given news of some partitions. No count ever falls."""
         return self.deliveries.seen(progress)
 
-    @property
-    def untouched(self) -> int:
-        """The pending queries that count towards `max_pending`.
-
-        Half-judged ones do not, or whoever stays on one label would run out of queries.
-        """
-        return len(self.pending) - sum(id_ in self.pending for id_ in self.half_judged)
-
     def room(self, progress: Mapping[int, Progress], now: int) -> int:
         """How many more queries would be accepted."""
-        free_slots = max(0, self.config.max_pending - self.untouched)
+        free_slots = max(0, self.config.max_pending - self.queries.untouched)
         return min(free_slots, self.account.room(self.seen(progress), now))
 
     def accepted_since(self, offset: int) -> list[Accepted]:
         return self.accepted[bisect_left(self.accepted, offset, key=lambda each: each.offset) :]
 
     def overdue(self, now: int) -> list[str]:
-        queries = self.pending.items() if self._can_expire else ()
-        return [id_ for id_, query in queries if query.expires is not None and query.expires <= now]
+        rounds = self.pending.items() if self._can_expire else ()
+        late = (id_ for id_, each in rounds if each.expires is not None and each.expires <= now)
+        return [id_ for id_ in late if self.queries.of(id_).state is not State.REFERRED]
 
     def fold(self, offset: int, timestamp: int, entry: Entry | Unreadable) -> Outcome:
         # The broker's clock can step back, as when another broker takes over the partition.
@@ -251,28 +277,53 @@ class Ledger:
             self.examples.set_excluded({})  # another model may learn them
         if not self.revision:
             self.beginning = entry.beginning
-        has_new_ttl = entry.config.query_ttl != self.config.query_ttl
-        self.revision, self.config = entry.revision, entry.config
+        before, self.revision, self.config = self.config, entry.revision, entry.config
         self._can_expire |= entry.config.query_ttl is not None
         self.labels.add(entry.revision, entry.config.labels, entry.renames, entry.config.rules)
         self.forgetting.configure(entry.revision, entry.config)
         self.account.set_limits(entry.config.budget, credit_cap=entry.config.max_pending)
         self.examples.set_tallying(entry.config.annotator_weights, self.labels.current.rules)
-        if has_new_ttl:
-            for id_, query in self.pending.items():
-                book = self.repeats if id_ in self.repeats else self.queries
-                book[id_] = self.pending[id_] = query._replace(expires=self._expiry(query.time))
+        if entry.config.query_ttl != before.query_ttl:
+            for id_, latest in list(self.pending.items()):
+                query, expires = self.queries.of(id_), self._expiry(latest.time)
+                rounds = (*query.rounds[:-1], latest._replace(expires=expires))
+                self.queries.put(id_, query._replace(rounds=rounds))
+        self._close_whole()
+        if entry.config.web_after and entry.config.web_after != before.web_after:
+            self._route_earlier_answers(entry.config.web_after)
         return Outcome.ACCEPTED
 
     def _expiry(self, asked_at: int) -> int | None:
         ttl = self.config.query_ttl
         return None if ttl is None else asked_at + round(1000 * ttl)
 
+    def _close_whole(self) -> None:
+        """A half-judged query may lack nothing any more, by a new rule or a retired label."""
+        for id_, query in list(self.queries.unanswered()):
+            if query.is_half_judged:
+                heard, judged = self.examples.by_id[id_].heard, NOTHING
+                for annotator in query.steps.keys() & heard.keys():
+                    judged = heard[annotator].judgement.only(query.steps[annotator]).over(judged)
+                if self.is_whole(judged):
+                    self.queries.put(id_, self._with_second_opinion(id_, query.after(Event.CLOSE)))
+
+    def _route_earlier_answers(self, first: str) -> None:
+        """It makes no difference whether the first annotator or people are started first."""
+        for id_, example in self.examples.by_id.items():
+            query = self.queries.of(id_)
+            if query.steps.keys() == {first} and not query.check and first in example.heard:
+                self.queries.put(id_, self._routed(query, example.heard[first].judgement))
+
     def _ask(self, entry: Asked, offset: int) -> Outcome:
         id_ = entry.instance.id
         if self.erased.bars(id_) or entry.erasures != self.erased.times(id_):
             return Outcome.ERASED
-        if entry.round != self.next_round(id_) or (self.knows(id_) and id_ not in self.wanted):
+        query = self.queries.of(id_)
+        if query.rounds or query.again:
+            is_due = bool(query.again) and entry.round == query.next_repeat
+        else:
+            is_due = entry.round == 1 and (entry.withdrawn or id_ not in self.examples.by_id)
+        if not is_due:
             return Outcome.SUPERSEDED
         if entry.revision not in self.labels.revisions:
             return Outcome.UNKNOWN_REVISION
@@ -282,10 +333,8 @@ class Ledger:
             return Outcome.OVER_BUDGET
         self.width = self.width or entry.instance.width
         self._spend(entry)
-        expires = self._expiry(self.time)
-        self.half_judged.discard(id_)
-        book = self.queries if self.wanted.pop(id_, None) is None else self.repeats
-        book[id_] = self.pending[id_] = AcceptedQuery(entry, offset, self.time, expires)
+        rounds = (*query.rounds, Round(entry, offset, self.time, self._expiry(self.time)))
+        self.queries.put(id_, query.after(Event.ASK)._replace(rounds=rounds, steps={}, again=None))
         return Outcome.ACCEPTED
 
     def _spend(self, entry: Asked | Spent) -> None:
@@ -317,53 +366,66 @@ class Ledger:
         return Outcome.ACCEPTED
 
     def _take_vote(self, entry: Answered, instance: Instance, judgement: Judgement) -> None:
-        id_, repeated = entry.id, entry.id in self.repeats
-        vote = Vote(
-            entry.source, judgement, entry.overrules and bool(judgement.judged), entry.checks
-        )
+        id_, annotator, query = entry.id, entry.annotator, self.queries.of(entry.id)
+        check = (query.check or self._check) if query.rounds else None
+        checks = entry.checks or (check if check and check.annotator != annotator else None)
+        vote = Vote(entry.source, judgement, entry.overrules and bool(judgement.judged), checks)
         # Declining to look again takes nothing back, unless that skip overrules.
-        if repeated and not judgement.judged and not entry.overrules:
-            earlier = self.examples.by_id[id_].votes.get(entry.annotator)
+        if query.repeat and not judgement.judged and not entry.overrules:
+            earlier = self.examples.by_id[id_].votes.get(annotator)
             vote = earlier._replace(source=entry.source) if earlier else vote
-        if entry.unfinished:
-            self._leave_open(id_)
-        elif not entry.earlier_round:
-            self.pending.pop(id_, None)
-            self.half_judged.discard(id_)
         self.retracted += entry.retracted
         take = self.examples.hear_retracted if entry.retracted else self.examples.vote
-        take(instance, entry.annotator, vote)
-        is_first_whole = id_ in self.queries and not repeated and not entry.unfinished
-        if self.config.second_opinions and is_first_whole:
-            self._seek_second_opinion(self.examples.by_id[id_])
+        take(instance, annotator, vote)
+        if query.rounds and not entry.earlier_round:
+            self.queries.put(id_, self._with_second_opinion(id_, self._replied(entry, judgement)))
 
-    def _leave_open(self, id_: str) -> None:
-        """Undoing a skip opens its query again."""
-        if query := self.repeats.get(id_) or self.queries.get(id_):
-            self.half_judged.add(id_)
-            if self.wanted.get(id_) == "second-opinion":
-                del self.wanted[id_]
-            if query.expires is None or self.time < query.expires:
-                self.pending.setdefault(id_, query)
+    def _replied(self, entry: Answered, judgement: Judgement) -> Query:
+        query = self.queries.of(entry.id)
+        if entry.annotator == self.config.web_after and self._check:
+            return self._routed(query, judgement) if query.is_unanswered else query
+        judged = judgement.judged
+        if entry.stepped is not None:
+            judged &= {self.labels.number(name, entry.revision) for name in entry.stepped}
+        event, expires = Event.CLOSE, query.rounds[-1].expires
+        if entry.unfinished:
+            event = Event.STEP if expires is None or self.time < expires else Event.LATE_STEP
+        return query.after(event)._replace(steps={**query.steps, entry.annotator: judged})
 
-    def _seek_second_opinion(self, example: Example) -> None:
-        id_ = example.instance.id
-        opinions = sum(bool(vote.judgement.judged) for vote in example.heard.values())
-        if opinions == 1 and crc32(id_.encode()) < self.config.second_opinions * 2**32:
-            self.wanted.setdefault(id_, "second-opinion")
-        elif self.wanted.get(id_) == "second-opinion":
-            del self.wanted[id_]
+    @property
+    def _check(self) -> Check | None:
+        first = self.config.web_after
+        return Check(first, self.config.web_after_share) if first else None
+
+    def _routed(self, query: Query, answer: Judgement) -> Query:
+        """After the first annotator's answer. What people have begun stays theirs."""
+        first, share = self.config.web_after, self.config.web_after_share
+        steps = {name: judged for name, judged in query.steps.items() if name != first}
+        query = query._replace(steps=steps, check=query.check or self._check)
+        if not steps and route(query.rounds[-1].asked, answer, self.labels, share) is Route.TRUSTED:
+            return query.after(Event.CLOSE)
+        return query.after(Event.REFER)._replace(again=_unless_second_opinion(query))
+
+    def _with_second_opinion(self, id_: str, query: Query) -> Query:
+        """One is wanted for a share of the first rounds that close with a single opinion."""
+        if query.is_unanswered:
+            return query._replace(again=_unless_second_opinion(query))
+        if query.repeat or not self.config.second_opinions:
+            return query
+        votes = self.examples.by_id[id_].heard.values()
+        is_alone = sum(bool(vote.judgement.judged) for vote in votes) == 1
+        if is_alone and crc32(id_.encode()) < self.config.second_opinions * 2**32:
+            return query._replace(again=query.again or "second-opinion")
+        return query._replace(again=_unless_second_opinion(query))
 
     def _doubt(self, entry: Doubted) -> Outcome:
         if entry.id not in self.examples.by_id:
             return Outcome.UNKNOWN_ID
-        repeat = self.repeats.get(entry.id)
-        reviewed = repeat is not None and repeat.asked.reason == "review"
-        if reviewed or entry.id in self.wanted or entry.id in self.pending:
+        query = self.queries.of(entry.id)
+        reviewed = query.repeat is not None and query.repeat.asked.reason == "review"
+        if reviewed or query.again or entry.id in self.pending:
             return Outcome.SUPERSEDED
-        self.wanted[entry.id] = "review"
-        if entry.for_others:
-            self.for_others.add(entry.id)
+        self.queries.put(entry.id, query._replace(again="review", for_others=entry.for_others))
         return Outcome.ACCEPTED
 
     def _probe(self, entry: Probed) -> Outcome:
@@ -386,12 +448,13 @@ class Ledger:
         return Outcome.ACCEPTED
 
     def _expire(self, entry: Expired) -> Outcome:
-        query = self.pending.get(entry.id)
-        if query is None:
+        query = self.queries.of(entry.id)
+        if (expired := query.after(Event.EXPIRE)).state is query.state:
             return Outcome.SUPERSEDED
-        if not entry.early and (query.expires is None or self.time < query.expires):
+        expires = query.rounds[-1].expires
+        if not entry.early and (expires is None or self.time < expires):
             return Outcome.NOT_DUE
-        del self.pending[entry.id]
+        self.queries.put(entry.id, expired)
         self.expired += 1
         return Outcome.ACCEPTED
 
@@ -400,10 +463,9 @@ class Ledger:
             return Outcome.SUPERSEDED
         self.width, self.probes = entry.width, []
         self.examples.set_width(entry.width)
-        for id_ in [*self.pending, *self.wanted]:
+        for id_ in [*self.pending, *self.queries.expired, *self.queries.wanted]:
             if (instance := self.instance_of(id_)) and not self.fits(instance):
-                self.pending.pop(id_, None)
-                self.wanted.pop(id_, None)
+                self.queries.put(id_, self.queries.of(id_).after(Event.CLOSE)._replace(again=None))
         return Outcome.ACCEPTED
 
     def _exclude(self, entry: Excluded) -> Outcome:
@@ -421,7 +483,7 @@ class Ledger:
         if all(map(self.erased.is_barred, digests)):
             return Outcome.SUPERSEDED
         if not entry.applied:
-            known = self.queries.keys() | self.examples.by_id.keys()
+            known = self.queries.first.keys() | self.examples.by_id.keys()
             if ids := frozenset(id_ for id_ in known if id_digest(id_) in digests):
                 self._rebuild(without(ids))
         self.generation += 1
@@ -450,3 +512,7 @@ class Ledger:
                 fresh.fold(offset, time, entry)
         fresh.offset, fresh.time = self.offset, self.time
         vars(self).update(vars(fresh))
+
+
+def _unless_second_opinion(query: Query) -> Reason | None:
+    return None if query.again == "second-opinion" else query.again

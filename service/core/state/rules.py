@@ -36,7 +36,10 @@ class Rules:
 
     def broken(self, present: Numbers, judged: Numbers) -> list[str]:
         """The rules that the answer breaks, by itself or by what follows from it."""
-        return [str(rule.written) for rule in self._infer(set(present), set(judged - present))]
+        return [str(rule.written) for rule in self.violated(present, judged)]
+
+    def violated(self, present: Numbers, judged: Numbers) -> list[Bound]:
+        return self._infer(set(present), set(judged - present))
 
     def _infer(self, yes: set[int], no: set[int]) -> list[Bound]:
         """Adds to the labels that apply and those that do not, until a rule is broken."""

@@ -1,12 +1,14 @@
 """What an annotator says of an instance, and what several such votes come to."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from askwise.models.features import Floats
 from askwise.service.core.state.entries import Check, Source
+from askwise.service.core.state.rules import Rules
 
 
 class Judgement(NamedTuple):
@@ -14,6 +16,16 @@ class Judgement(NamedTuple):
 
     present: frozenset[int]
     judged: frozenset[int]
+
+    def only(self, labels: frozenset[int]) -> "Judgement":
+        return Judgement(self.present & labels, self.judged & labels)
+
+    def without(self, labels: frozenset[int]) -> "Judgement":
+        return Judgement(self.present - labels, self.judged - labels)
+
+    def over(self, other: "Judgement") -> "Judgement":
+        """With what the other says of the labels that this one leaves open."""
+        return Judgement(self.present | (other.present - self.judged), self.judged | other.judged)
 
 
 NOTHING = Judgement(frozenset(), frozenset())
@@ -24,6 +36,15 @@ class Vote(NamedTuple):
     judgement: Judgement
     overrules: bool = False
     checks: Check | None = None
+
+
+Votes: TypeAlias = Mapping[str | None, Vote]  # by annotator
+
+
+def completed(judgement: Judgement, rules: Rules) -> Judgement:
+    """With all that follows by the rules. Nothing follows from one that breaks a rule."""
+    whole = rules.completed(*judgement) if rules else None
+    return judgement if whole is None or whole == judgement else Judgement(*whole)
 
 
 def as_targets(judgements: Sequence[Judgement], label_numbers: Sequence[int]) -> Floats:
@@ -43,44 +64,75 @@ def as_targets(judgements: Sequence[Judgement], label_numbers: Sequence[int]) ->
     return targets
 
 
-def tally(by_annotator: Mapping[str | None, Vote], weights: Mapping[str, float]) -> Judgement:
-    """Label by label, the latest vote that overrules wins, or else the heavier side.
+@dataclass(frozen=True)
+class Voting:
+    """How the votes on an instance come to a consensus."""
 
-    A tie is not judged. A vote does not count on the labels that a check of it judges.
-    """
-    votes = weighed(by_annotator, weights)
-    if len(votes) == 1:
-        return votes[0][0].judgement
-    leads = _leads(votes)
-    return Judgement(
-        frozenset(number for number, lead in leads.items() if lead > 0),
-        frozenset(number for number, lead in leads.items() if lead),
-    )
+    weights: Mapping[str, float] = field(default_factory=dict)
+    rules: Rules = field(default_factory=Rules)
 
+    def consensus(self, votes: Votes) -> Judgement:
+        """Label by label, the latest vote that overrules wins, or else the heavier side.
 
-def tied(by_annotator: Mapping[str | None, Vote], weights: Mapping[str, float]) -> frozenset[int]:
-    if len(by_annotator) < 2:
-        return frozenset()
-    leads = _leads(weighed(by_annotator, weights))
-    return frozenset(number for number, lead in leads.items() if not lead)
+        A tie is not judged. The result breaks a rule only if one annotator's own answer does.
+        """
+        counted = self._counted(votes)
+        if len(counted) == 1:
+            return completed(counted[0][0].judgement, self.rules)
+        leads = _leads(counted)
+        present = frozenset(number for number, lead in leads.items() if lead > 0)
+        result = Judgement(present, frozenset(number for number, lead in leads.items() if lead))
+        return completed(self._reconciled(result, [vote for vote, _ in counted]), self.rules)
 
+    def tied(self, votes: Votes) -> frozenset[int]:
+        """The labels that were judged, and on which there is no consensus."""
+        if len(votes) < 2:
+            return frozenset()
+        judged = (vote.judgement.judged for vote, _ in self._counted(votes))
+        return frozenset[int]().union(*judged) - self.consensus(votes).judged
 
-def weighed(
-    by_annotator: Mapping[str | None, Vote], weights: Mapping[str, float]
-) -> list[tuple[Vote, float]]:
-    """The votes that count, each without the labels that a check of it judges."""
-    counted = {
-        annotator: (vote, weight)
-        for annotator, vote in by_annotator.items()
-        if vote.judgement.judged and (weight := weights.get(annotator or "", 1.0))
-    }
-    checks = [(vote.checks, vote.judgement.judged) for vote, _ in counted.values() if vote.checks]
-    for (annotator, _), overruled in checks:
-        if annotator in counted:
+    def disputed(self, votes: Votes) -> frozenset[int]:
+        """The labels on which votes differ. Overruling settles that, until someone differs anew."""
+        if len(votes) < 2:
+            return frozenset()
+        yes, no = set[int](), set[int]()
+        for vote, _ in sorted(self._counted(votes), key=lambda each: each[0].source):
+            present, judged = vote.judgement
+            if vote.overrules:
+                yes, no = yes - judged, no - judged
+            yes, no = yes | present, no | (judged - present)
+        return self.tied(votes) | (yes & no)
+
+    def _counted(self, votes: Votes) -> list[tuple[Vote, float]]:
+        """A vote that overrules or checks does so on what follows from it too."""
+        counted = {
+            annotator: (vote, weight)
+            for annotator, vote in votes.items()
+            if vote.judgement.judged and (weight := self.weights.get(annotator or "", 1.0))
+        }
+        decisive = [name for name, (vote, _) in counted.items() if vote.overrules or vote.checks]
+        for annotator in decisive:
             vote, weight = counted[annotator]
-            rest = Judgement(*(labels - overruled for labels in vote.judgement))
-            counted[annotator] = vote._replace(judgement=rest), weight
-    return list(counted.values())
+            whole = completed(vote.judgement, self.rules)
+            counted[annotator] = vote._replace(judgement=whole), weight
+            if vote.checks and (name := vote.checks.annotator) in counted:
+                checked, weight = counted[name]
+                rest = checked.judgement.without(whole.judged)
+                counted[name] = checked._replace(judgement=rest), weight
+        return list(counted.values())
+
+    def _reconciled(self, result: Judgement, votes: list[Vote]) -> Judgement:
+        """Where votes break a rule only together, its labels are tied. Decisive ones go last."""
+        rules = self.rules
+        meant = {rule for vote in votes for rule in rules.violated(*vote.judgement)}
+        firm = {n for vote in votes if vote.overrules or vote.checks for n in vote.judgement.judged}
+        while broken := set(rules.violated(*result)) - meant:
+            near, ruled = (
+                result.judged & {n for rule in some for n in rule.labels}
+                for some in (broken, rules.each)
+            )
+            result = result.without(near - firm or ruled - firm or near or ruled)
+        return result
 
 
 def _leads(votes: Sequence[tuple[Vote, float]]) -> dict[int, float]:

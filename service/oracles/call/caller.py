@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.oracles.call.failures import WrongReturn, redacted
-from askwise.service.serialization.read_queries import QueryFields
-from askwise.service.serialization.write_replies import Verdict
+from askwise.service.serialization.queries import QueryFields
 
 Function: TypeAlias = Callable[[QueryFields], object]
 
@@ -23,7 +23,7 @@ class Call:
     """One try. Its future holds a checked verdict, or whatever was raised."""
 
     def __init__(self) -> None:
-        self.future: Future[Verdict] = Future()
+        self.future: Future[Annotation] = Future()
         self.cancelled: Future[None] = Future()
 
     def cancel(self) -> None:
@@ -86,7 +86,7 @@ def _require_one_argument(function: Function) -> None:
         pass
 
 
-def checked(value: object, label_set: Sequence[str]) -> Verdict:
+def checked(value: object, label_set: Sequence[str]) -> Annotation:
     """What the function returned, with names spelt as in `label_set`."""
     if value is None:
         return None

@@ -7,7 +7,7 @@ from threading import Event, Timer
 from pydantic_core import to_json
 
 from askwise.service.errors import ORACLE_FAILED
-from askwise.service.messages import DeadLetter
+from askwise.service.messages import Answer, DeadLetter
 from askwise.service.oracles.call.caller import Caller, Function
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.oracles.call.others import OthersAnswers
@@ -15,14 +15,15 @@ from askwise.service.oracles.call.schedule import GivenUp, Schedule
 from askwise.service.oracles.loop import SessionOracle, run_oracle
 from askwise.service.oracles.open_queries import Place
 from askwise.service.oracles.session import Session
-from askwise.service.serialization.read_queries import Key, QueryFields, key_of
-from askwise.service.serialization.write_replies import Reply, letter_record
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import Key, QueryFields, key_of
 from askwise.service.settings import Topics
 from askwise.service.settings.settings import CallSettings
 from askwise.service.transports.base import BrokerUnavailable, Outgoing, Transport
 
 logger = logging.getLogger(__name__)
 
+_CUT_QUERY_LENGTH = 1000
 _BUSY_POLL_SECONDS = 0.05
 
 
@@ -124,7 +125,7 @@ class CallOracle(SessionOracle):
 
     def _gather(self) -> None:
         for result in self._schedule.results():
-            if isinstance(result, Reply):
+            if isinstance(result, Answer):
                 self._session.hold([result])
             else:
                 self._given_up[key_of(result.query)] = result
@@ -136,7 +137,7 @@ class CallOracle(SessionOracle):
             # The letter goes first: after a crash between the two, the query is tried again.
             if place := self._session.place(key):
                 self._transport.publish([self._letter(given_up, place)])
-                self._session.hold([Reply(key, None, failed_at=place.offset)])
+                self._session.hold([answer_to(key, None, failed_at=place.offset)])
                 self.failed += 1
             del self._given_up[key]
             self._session.publish()
@@ -176,7 +177,10 @@ class CallOracle(SessionOracle):
             original=original,
             truncated=False,
         )
-        return letter_record(topic, letter, self._transport.max_record_bytes(topic))
+        if letter.original and len(to_json(letter)) > self._transport.max_record_bytes(topic):
+            cut = {"original": letter.original[:_CUT_QUERY_LENGTH], "truncated": True}
+            letter = letter.model_copy(update=cut)
+        return Outgoing(topic, to_json(letter))
 
     def _count(self) -> int:
         now = Counter(

@@ -1,13 +1,12 @@
 """What other annotators have answered, so that the function is not paid for it again."""
 
-import time
-from typing import Any
-
-from askwise.service.core.instance import Json
+from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.config import label_key
 from askwise.service.oracles.history import LabelsReader
-from askwise.service.serialization.read_queries import Key, QueryFields, key_of
-from askwise.service.transports.base import Record, Transport
+from askwise.service.serialization.answers import annotation_of, key_answered
+from askwise.service.serialization.queries import Key, QueryFields, key_of
+from askwise.service.timer import Timer
+from askwise.service.transports.base import Transport
 
 _FRESH_SECONDS = 0.25  # since a look costs a round trip, and a function may be quick
 
@@ -17,26 +16,22 @@ class OthersAnswers:
 
     def __init__(self, transport: Transport, topic: str, own_name: str) -> None:
         self._reader, self._own_name = LabelsReader(transport, topic), own_name
-        self._latest: dict[Key, dict[str | None, Any]] = {}  # by annotator; None for a skip
-        self._fresh_until = 0.0
+        self._latest: dict[Key, dict[str | None, Annotation]] = {}  # by annotator; None for a skip
+        self._looks = Timer(_FRESH_SECONDS)
 
     def have_judged(self, query: QueryFields) -> bool:
         """Whether they have judged all of its labels. An answer with an unknown label is void."""
-        if time.monotonic() >= self._fresh_until:
-            self._reader.read_on(self._take)
-            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        for answer in self._reader.read_on() if self._looks.is_due() else ():
+            if answer.annotator != self._own_name:
+                latest = self._latest.setdefault(key_answered(answer), {})
+                latest[answer.annotator] = annotation_of(answer)
         wanted, judged = set(map(_key, query["label_set"])), set[str]()
         for said in self._latest.get(key_of(query), {}).values():
-            if isinstance(said, list | dict) and wanted.issuperset(map(_key, said)):
+            if said is not None and wanted.issuperset(map(_key, said)):
                 if isinstance(said, list):
                     return True
-                judged.update(_key(name) for name in said if said[name] is not None)
+                judged.update(map(_key, said))
         return judged >= wanted
-
-    def _take(self, answer: Json, _: Record) -> None:
-        if (annotator := answer.get("annotator")) != self._own_name:
-            said = None if answer.get("skip") else answer["labels"]
-            self._latest.setdefault(key_of(answer), {})[annotator] = said
 
 
 def _key(name: object) -> str:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from askwise.service.core.state.budget import Rate, parse_limit
 from askwise.service.errors import quoted
+from askwise.service.messages import Answer
 from askwise.service.oracles.call.caller import Call, Caller
 from askwise.service.oracles.call.failures import Failure, failure_of
 from askwise.service.oracles.call.metrics import CallMetrics
-from askwise.service.serialization.read_queries import Key, QueryFields, key_of
-from askwise.service.serialization.write_replies import Reply
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import Key, QueryFields, key_of
 from askwise.service.settings.settings import CallSettings
 
 logger = logging.getLogger(__name__)
@@ -86,11 +87,11 @@ class Schedule:
     def wait_for_a_call(self, timeout: float) -> None:
         wait([call.future for call in self.calls], timeout, FIRST_COMPLETED)
 
-    def results(self) -> Iterator[Reply | GivenUp]:
+    def results(self) -> Iterator[Answer | GivenUp]:
         for call in [call for call in self._overdue if call.future.done()]:
             key = self._overdue.pop(call)
             if call.future.exception() is None:  # late, but paid for
-                yield Reply(key, call.future.result())
+                yield answer_to(key, call.future.result())
         for key, job in list(self._active.items()):
             if job.call and (job.call.future.done() or time.monotonic() >= job.due):
                 call, job.call = job.call, None
@@ -104,7 +105,7 @@ class Schedule:
         call.future.add_done_callback(lambda _: histogram.observe(time.monotonic() - began))
         return call
 
-    def _conclude(self, key: Key, job: _Job, call: Call) -> Reply | GivenUp | None:
+    def _conclude(self, key: Key, job: _Job, call: Call) -> Answer | GivenUp | None:
         if not call.future.done():
             call.cancel()
             self._overdue[call] = key
@@ -114,7 +115,7 @@ class Schedule:
             failure = failure_of(error)
         else:
             self._metrics.calls.labels("ok").inc()
-            return Reply(key, call.future.result())
+            return answer_to(key, call.future.result())
         self._metrics.calls.labels(failure.outcome).inc()
         tries = f"try {job.tries} of {self._settings.retries + 1}"
         logger.warning("Query %s, %s: the function %s", quoted(key.id), tries, failure)

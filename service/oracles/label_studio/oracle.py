@@ -5,14 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import quoted
+from askwise.service.messages import Answer
 from askwise.service.oracles.label_studio.api import Api, Away, Refusal
 from askwise.service.oracles.label_studio.project import LONGEST_TITLE, Mirror, Project, Task
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
+from askwise.service.serialization.answers import (
+    annotation_of,
+    answer_to,
+    key_answered,
+)
 from askwise.service.serialization.label_studio import task_of
-from askwise.service.serialization.read_queries import Key, QueryFields, is_expired, key_of
-from askwise.service.serialization.write_replies import Reply, Verdict
+from askwise.service.serialization.queries import Key, QueryFields, is_expired, key_of
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 
@@ -120,13 +126,13 @@ class LabelStudioOracle(SessionOracle):
             logger.error("%s has no task until the next start: %s", quoted(key.id), refusal)
 
 
-def replies_due(session: Session, mirror: Mirror, open_: Mapping[Key, QueryFields]) -> list[Reply]:
+def replies_due(session: Session, mirror: Mirror, open_: Mapping[Key, QueryFields]) -> list[Answer]:
     """Comparing the two sides needs no record of its own, so a crash can lose nothing."""
-    published = defaultdict[Key, dict[str, Verdict]](dict)
+    published = defaultdict[Key, dict[str, Annotation]](dict)
     for annotator in session.annotators():
         for key, verdict in session.said_by(annotator).items():
             published[key][annotator] = verdict
-    replies: list[Reply] = []
+    replies: list[Answer] = []
     for key in mirror.tasks:
         tasks = mirror.latest(key)
         if key in open_:
@@ -142,7 +148,7 @@ def is_task_of(task: Task, query: QueryFields) -> bool:
     return task.asked_at == str(query.get("asked_at"))
 
 
-def _differences(key: Key, tasks: list[Task], before: Mapping[str, Verdict]) -> Iterator[Reply]:
+def _differences(key: Key, tasks: list[Task], before: Mapping[str, Annotation]) -> Iterator[Answer]:
     task = tasks[0]
     annotations = [each for one in tasks for each in one.annotations]
     # Each annotator's latest counts, but a skip takes back nothing that they have submitted.
@@ -152,9 +158,7 @@ def _differences(key: Key, tasks: list[Task], before: Mapping[str, Verdict]) -> 
     for annotator in before.keys() - now.keys():
         if before[annotator] is not None:
             reopens = not now
-            yield Reply(
-                key, None, annotator=annotator, again=True, leave_open=reopens, withdraws=True
-            )
+            yield answer_to(key, None, annotator=annotator, open=reopens, overrules=True)
     for annotator, verdict in now.items():
         # A team's own config may offer more. An unknown tick may be a label's former name.
         if unknown := [name for name in verdict or () if name not in task.labels]:
@@ -163,20 +167,21 @@ def _differences(key: Key, tasks: list[Task], before: Mapping[str, Verdict]) -> 
             if unknown:
                 logger.warning(_UNKNOWN, task.id, quoted(unknown[0]))
             withdraws = verdict is None and before.get(annotator) is not None
-            yield Reply(key, verdict, annotator=annotator, again=True, withdraws=withdraws)
+            yield answer_to(key, verdict, annotator=annotator, overrules=withdraws)
 
 
-def _restored(session: Session, replies: list[Reply]) -> list[Reply]:
+def _restored(session: Session, replies: list[Answer]) -> list[Answer]:
     """An annotator has one vote on an id, so a withdrawal would take another round's with it."""
     restored = []
-    for gone in (reply for reply in replies if reply.withdraws):
+    for gone in (reply for reply in replies if reply.overrules):
         said = dict(session.said_by(gone.annotator or ""))
-        said |= {each.key: each.verdict for each in replies if each.annotator == gone.annotator}
+        own = (each for each in replies if each.annotator == gone.annotator)
+        said |= {key_answered(each): annotation_of(each) for each in own}
         standing = [
             key
             for key, verdict in said.items()
-            if key.id == gone.key.id and verdict is not None and not session.erasures.is_erased(key)
+            if key.id == gone.id and verdict is not None and not session.erasures.is_erased(key)
         ]
         if key := max(standing, default=None):
-            restored.append(Reply(key, said[key], annotator=gone.annotator, again=True))
+            restored.append(answer_to(key, said[key], annotator=gone.annotator))
     return restored

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Json
+from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import InputError, quoted
 from askwise.service.oracles.label_studio.api import Api, Refusal
 from askwise.service.serialization.label_studio import (
@@ -21,8 +22,7 @@ from askwise.service.serialization.label_studio import (
     labels_in,
     verdict_of,
 )
-from askwise.service.serialization.read_queries import Key
-from askwise.service.serialization.write_replies import Verdict
+from askwise.service.serialization.queries import Key
 
 logger = logging.getLogger(__name__)
 
@@ -159,10 +159,10 @@ def _greater(field: str, kind: str, value: object) -> dict[str, Any]:
     return {"filter": f"filter:tasks:{field}", "operator": "greater", "type": kind, "value": value}
 
 
-class Annotation(NamedTuple):
+class Submission(NamedTuple):
     updated_at: str
     annotator: str
-    verdict: Verdict
+    verdict: Annotation
 
 
 class Task(NamedTuple):
@@ -171,7 +171,7 @@ class Task(NamedTuple):
     expires_at: str | None
     labels: list[str]
     not_for: list[str]
-    annotations: list[Annotation]
+    annotations: list[Submission]
     is_labelled: bool
 
 
@@ -215,7 +215,7 @@ class Mirror:
     def _read(self, task: Json) -> Task:
         data, project = task["data"], self._project
         annotations = [
-            Annotation(each["updated_at"], project.annotator(each), verdict_of(each, project.form))
+            Submission(each["updated_at"], project.annotator(each), verdict_of(each, project.form))
             for each in task.get("annotations") or ()
         ]
         return Task(

@@ -1,4 +1,4 @@
-"""A query as the page shows it. Only its id and label set are sure to be well formed."""
+"""Queries, instances and labels as the page shows them."""
 
 import re
 from hashlib import blake2b
@@ -7,12 +7,10 @@ from itertools import islice
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Instance, Json
+from askwise.service.core.state.entries import Asked
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.serialization.read_queries import (
-    QueryFields,
+from askwise.service.serialization.queries import (
     as_object,
-    is_expired,
-    key_of,
     leaves,
 )
 
@@ -22,24 +20,43 @@ _MOST_FIELDS = 200
 OTHER_CONTENT = "now has other content than was on show"
 
 
-def card(query: QueryFields) -> Json:
-    hints = {} if query.get("reason") == "audit" else query
-    suggested = hints.get("suggested")
-    probabilities = as_object(hints.get("probabilities")).items()
+def card(asked: Asked, ledger: Ledger) -> Json:
+    """With the stream's present labels, whichever it was asked with."""
+    config, now = ledger.config, renames(ledger, asked.revision)
+    now = now if asked.reason == "strategy" else {}  # the others get no hint
     return {
-        **key_of(query)._asdict(),
-        "reason": _text(query.get("reason")),
-        "expired": is_expired(query),
-        **_content(as_object(query.get("instance"))),
-        "label_set": query["label_set"],
-        "descriptions": _texts(query.get("label_descriptions")),
-        "keywords": _texts(query.get("label_keywords")),
-        "rules": _rules(query),
-        "suggested": list(map(_text, suggested)) if isinstance(suggested, list) else [],
-        "probabilities": {
-            n: p for n, p in probabilities if isinstance(p, int | float) and 0 <= p <= 1
-        },
+        **instance_card(asked.instance, ledger),
+        "round": ledger.public_round(asked),
+        "reason": asked.reason,
+        "label_set": config.labels,
+        "descriptions": config.label_descriptions,
+        "keywords": {name: ", ".join(words) for name, words in config.label_keywords.items()},
+        "rules": _rules(ledger),
+        "suggested": [now[name] for name in asked.published if name in now],
+        "probabilities": {now[name]: p for name, p in asked.probabilities.items() if name in now},
+        "revision": ledger.revision,
     }
+
+
+def renames(ledger: Ledger, revision: int) -> dict[str, str]:
+    """The present name of each label of that revision that is not retired."""
+    history = ledger.labels
+    pairs = history.revisions[revision].by_name.items()
+    return {name: history.latest_names[n] for name, n in pairs if n in history.current.every}
+
+
+def label_set(ledger: Ledger) -> Json:
+    """As the page's forms offer them."""
+    config = ledger.config
+    labels = [
+        {
+            "name": name,
+            "description": config.label_descriptions.get(name, ""),
+            "keywords": config.label_keywords.get(name, ()),
+        }
+        for name in config.labels
+    ]
+    return {"labels": labels, "rules": _rules(ledger)}
 
 
 def instance_card(instance: Instance, ledger: Ledger) -> Json:
@@ -65,24 +82,12 @@ def _content(instance: Json) -> Json:
     return shown | {"digest": blake2b(ascii(shown).encode(), digest_size=8).hexdigest()}
 
 
-def _rules(query: QueryFields) -> list[Json]:
-    given, names, found = query.get("rules"), set(query["label_set"]), []
-    for rule in given if isinstance(given, list) else ():
-        match rule:
-            case {"kind": "implies", "labels": [_, _]} | {
-                "kind": "at_most_one" | "exactly_one",
-                "labels": [_, _, *_],
-            } if all(isinstance(name, str) and name in names for name in rule["labels"]):
-                found.append({"kind": rule["kind"], "labels": rule["labels"]})
-    return found
+def _rules(ledger: Ledger) -> list[Json]:
+    return [rule.written._asdict() for rule in ledger.labels.current.rules.each]
 
 
 def _is_image(value: object) -> bool:
     return isinstance(value, str) and bool(_IMAGE_URL.match(value))
-
-
-def _texts(by_label: object) -> dict[str, str]:
-    return {name: _text(value) for name, value in as_object(by_label).items()}
 
 
 def _rows(value: object, name: str) -> list[tuple[str, str]]:

@@ -5,10 +5,11 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from askwise.service.oracles.session import MAX_ANNOTATOR_LENGTH
-from askwise.service.serialization.read_queries import Key
+from askwise.service.serialization.queries import Key
 
 _MOST_AT_ONCE = 100
 
+_Offset = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_ANNOTATOR_LENGTH)
 ]
@@ -54,6 +55,8 @@ class AnswerForm(Ticket):
     labels: list[str] | Annotated[dict[str, bool], Field(min_length=1)] | None = None
     revision: int | None = None  # of the card, whose label names these are
     digest: str | None = None  # of the card, whose content was on show
+    corrected: int | None = None  # of the card, so that an undo reverts no later correction
+    confirmed: bool = False  # it is meant, although it breaks a rule
     skip: bool = False
     keep: bool = False  # the skip leaves what was saved, even once the query is closed
     withdraw: str | None = None  # but for this label
@@ -74,3 +77,27 @@ class AnswersForm(Form):
         if len({said.key for said in self.answers}) < len(self.answers):
             raise ValueError("two answers are for the same query")
         return self
+
+
+class SearchForm(Form):
+    """`left` goes on with what an earlier search did not read."""
+
+    words: str = Field(max_length=200)
+    left: Annotated[list[tuple[_Offset, _Offset, _Offset]], Field(max_length=10_000)] | None = None
+
+
+class ExampleForm(Form):
+    """It judges only the labels that it names. Null withdraws the annotator's answer."""
+
+    annotator: Name
+    id: str
+    labels: Annotated[dict[str, bool], Field(min_length=1)] | None
+    digest: str | None = None
+    confirmed: bool = False
+
+
+class LabelForm(Form):
+    annotator: Name
+    name: str
+    description: str = ""
+    keywords: list[str] = Field(default=[])

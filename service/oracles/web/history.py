@@ -1,26 +1,35 @@
-"""The history view's requests: finding past answers, and correcting them."""
+"""Past answers: finding them, showing an instance's beside one another, and correcting them."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from fastapi import APIRouter
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
-from askwise.service.core.instance import Json
+from askwise.service.core.instance import Instance, Json
 from askwise.service.core.reports.annotations import agreement
-from askwise.service.core.state.entries import Source
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.votes import Judgement, Vote
 from askwise.service.errors import InputError, quoted
-from askwise.service.oracles.web.board import NotReady
-from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other
+from askwise.service.messages import Answer
+from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other, label_set
 from askwise.service.oracles.web.forms import Form, Name
-from askwise.service.oracles.web.labels import label_set
-from askwise.service.oracles.web.oracle import WebOracle
-from askwise.service.oracles.web.past_answers import PAGE, Search, disputed, find, row
-from askwise.service.oracles.web.requests import add_job
-from askwise.service.serialization.read_queries import Key
-from askwise.service.serialization.write_replies import Reply
-from askwise.service.settings import Settings
+from askwise.service.oracles.web.tasks import DESK
+from askwise.service.serialization.answers import answer_to
+from askwise.service.serialization.queries import Key
+
+PAGE = 20
+
+
+class Filter(Form):
+    """Every condition that is given must hold."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    text: str = Field(default="", max_length=500)
+    label: str | None = None
+    annotator: str | None = None  # "" finds the answers that have no name
+    disputed: bool = False
+    before: int | None = Field(default=None, ge=0)  # an earlier page's `older`
 
 
 class Shown(Form):
@@ -37,82 +46,43 @@ class Correction(Form):
     digest: str | None = None
 
 
-class _Sent(NamedTuple):
-    annotator: str
-    present: list[str]
-    replaces: Source | None
-    round: int
-
-
-class HistoryView:
-    """Only the oracle's thread may use it."""
-
-    def __init__(self, oracle: WebOracle) -> None:
-        self._oracle = oracle
-        self._sent: dict[str, _Sent] = {}  # corrections that no worker has recorded yet
-
-    def search(self, search: Search) -> Json:
-        if (ledger := self._oracle.stream.ledger) is None:
-            return {"caveat": self._oracle.stream.caveat}
-        examples = ledger.examples.by_id.values()
-        return self._completed(ledger, find(ledger, search)) | {
+def search(ledger: Ledger, form: Filter) -> Json:
+    examples = ledger.examples.by_id.values()
+    return (
+        find(ledger, form)
+        | label_set(ledger)
+        | {
             "annotators": sorted({name or "" for each in examples for name in each.votes}),
             "disputes": sum(bool(disputed(ledger, each)) for each in examples),
             "agreement": list(agreement(ledger).items()),
         }
-
-    def refresh(self, shown: Shown) -> Json:
-        """Those rows as they are now, less the erased and the retracted."""
-        ledger = self._ledger()
-        found = map(ledger.examples.by_id.get, shown.ids)
-        rows = [row(ledger, each) for each in found if each and each.votes]
-        return self._completed(ledger, {"rows": rows})
-
-    def correct(self, form: Correction) -> Json:
-        """It always overrules: a vote could tie, even with one that is not in the journal yet."""
-        ledger = self._ledger()
-        example = ledger.examples.by_id.get(form.id)
-        if example is None or not example.votes:
-            raise InputError(f"{quoted(form.id)} has no answer, or it was erased or retracted")
-        _check(ledger, example, form)
-        # It is for the first query, so that a second opinion or a review stays open.
-        key = Key(form.id, 1 + ledger.erased.past_rounds(form.id))
-        reply = Reply(
-            key,
-            form.labels,
-            annotator=form.annotator,
-            again=True,
-            overrules=True,
-            revision=ledger.revision,
-        )
-        self._oracle.session.publish([reply])
-        present = [name for name in ledger.labels.current.names if form.labels[name]]
-        replaces = _source(example, form.annotator)
-        self._sent[form.id] = _Sent(form.annotator, present, replaces, key.round)
-        return self.refresh(Shown(ids=[form.id]))
-
-    def _ledger(self) -> Ledger:
-        if (ledger := self._oracle.stream.ledger) is None:
-            raise NotReady(self._oracle.stream.caveat)
-        return ledger
-
-    def _completed(self, ledger: Ledger, page: Json) -> Json:
-        """With the labels to correct by, and the corrections that are on their way."""
-        examples = ledger.examples.by_id
-        self._sent = {
-            id_: sent
-            for id_, sent in self._sent.items()
-            if id_ in examples and _source(examples[id_], sent.annotator) == sent.replaces
-        }
-        for each in page["rows"]:
-            if (sent := self._sent.get(each["id"])) and sent.round == each["round"]:
-                each["waiting"] = {"annotator": sent.annotator, "present": sent.present}
-        return page | label_set(ledger)
+    )
 
 
-def _source(example: Example, annotator: str) -> Source | None:
-    vote = example.heard.get(annotator)
-    return vote.source if vote else None
+def refresh(ledger: Ledger, shown: Shown) -> Json:
+    """Those rows as they are now, less the erased and the retracted."""
+    found = map(ledger.examples.by_id.get, shown.ids)
+    return {"rows": [row(ledger, each) for each in found if each and each.votes]} | label_set(
+        ledger
+    )
+
+
+def correction(ledger: Ledger, form: Correction) -> Answer:
+    """It always overrules, since a vote could tie."""
+    example = ledger.examples.by_id.get(form.id)
+    if example is None or not example.votes:
+        raise InputError(f"{quoted(form.id)} has no answer, or it was erased or retracted")
+    _check(ledger, example, form)
+    # It is for the first round, so that a second opinion or a review stays open.
+    key = Key(form.id, 1 + ledger.erased.past_rounds(form.id))
+    return answer_to(
+        key,
+        form.labels,
+        annotator=form.annotator,
+        desk=DESK,
+        overrules=True,
+        labels_revision=ledger.revision,
+    )
 
 
 def _check(ledger: Ledger, example: Example, form: Correction) -> None:
@@ -133,9 +103,81 @@ def _check(ledger: Ledger, example: Example, form: Correction) -> None:
             raise InputError(f"{quoted(name) if name else 'someone'} has just answered; look again")
 
 
-def history_api(oracle: WebOracle, settings: Settings) -> APIRouter:
-    api, view = APIRouter(prefix="/history"), HistoryView(oracle)
-    add_job(api, "/search", Search, view.search, oracle, settings)
-    add_job(api, "/rows", Shown, view.refresh, oracle, settings)
-    add_job(api, "/corrections", Correction, view.correct, oracle, settings)
-    return api
+def find(ledger: Ledger, search: Filter) -> Json:
+    """One page, newest first. A page begins at an instance, so new answers do not shift it."""
+    found = list(_matches(ledger, search))[::-1]
+    newer = 0 if search.before is None else sum(place >= search.before for place, _ in found)
+    page = found[newer : newer + PAGE]
+    return {
+        "rows": [row(ledger, example) for _, example in page],
+        "total": len(found),
+        "newer": newer,
+        "older": page[-1][0] if newer + PAGE < len(found) else None,
+    }
+
+
+def row(ledger: Ledger, example: Example) -> Json:
+    labels, weights = ledger.labels.current, ledger.config.annotator_weights
+
+    def named(judgement: Judgement) -> Json:
+        return {
+            "present": labels.named(judgement.present),
+            "unjudged": labels.named(labels.every - judgement.judged),
+        }
+
+    answers = [
+        named(vote.judgement)
+        | {
+            "annotator": annotator or "",
+            "time": vote.source.timestamp,
+            "skipped": not vote.judgement.judged,
+            "overrules": vote.overrules,
+            "counts": bool(weights.get(annotator or "", 1.0)),
+        }
+        for annotator, vote in sorted(example.votes.items(), key=lambda each: each[1].source)
+    ]
+    return instance_card(example.instance, ledger) | {
+        "answers": answers,
+        "verdict": named(example.consensus),
+        "tied": labels.named(ledger.examples.voting.tied(example.votes)),
+        "disputed": labels.named(disputed(ledger, example)),
+    }
+
+
+def disputed(ledger: Ledger, example: Example) -> frozenset[int]:
+    return ledger.labels.current.every & ledger.examples.voting.disputed(example.votes)
+
+
+def _matches(ledger: Ledger, search: Filter) -> Iterator[tuple[int, Example]]:
+    words = search.text.casefold().split()
+    number = ledger.labels.current.by_name.get(search.label or "")
+    for place, example in enumerate(ledger.examples.by_id.values()):
+        if not (votes := _votes_of(example, search.annotator)):
+            continue
+        if search.disputed:
+            numbers = disputed(ledger, example)
+            if not numbers or (search.label is not None and number not in numbers):
+                continue
+        elif search.label is not None:
+            implied = search.annotator is None and number in example.consensus.present
+            if not implied and not any(number in vote.judgement.present for vote in votes):
+                continue
+        if not words or all(map(_searchable(example.instance).__contains__, words)):
+            yield place, example
+
+
+def _votes_of(example: Example, annotator: str | None) -> list[Vote]:
+    return [vote for name, vote in example.votes.items() if annotator in (None, name or "")]
+
+
+def _searchable(instance: Instance) -> str:
+    named = instance.features if isinstance(instance.features, dict) else None
+    return " ".join(_values([instance.id, instance.text, named, instance.meta])).casefold()
+
+
+def _values(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values(each)
+    elif value is not None:
+        yield str(value)

@@ -1,6 +1,5 @@
-"""The stream's side of the progress view, read from the journal."""
+"""The stream's side of the progress view."""
 
-import time
 from collections import Counter
 from typing import Any
 
@@ -9,11 +8,13 @@ import numpy as np
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.targets import target_of
 from askwise.service.operations.status import stream_status
-from askwise.service.oracles.web.stream_view import DENIED, DENIED_SECONDS, StreamView
 from askwise.service.settings import Topics
+from askwise.service.timer import Timer
 from askwise.service.transports.base import AccessDenied, BrokerRefusal, Transport
+from askwise.service.view import View
 
 _REST = 10  # times as long as the last report took, so that a long stream cannot slow the answers
+_DENIED_SECONDS = 60.0  # between two tries, each of which the broker logs
 _FEWEST_ANSWERS = 5
 _NARROWEST, _WIDEST = 25, 500
 _MOST_POINTS = 200
@@ -22,21 +23,21 @@ _MOST_POINTS = 200
 class ProgressView:
     """It works nothing out until someone looks."""
 
-    def __init__(self, transport: Transport, topics: Topics, stream: StreamView) -> None:
-        self._transport, self._topics, self._stream = transport, topics, stream
+    def __init__(self, transport: Transport, topics: Topics, view: View) -> None:
+        self._transport, self._topics, self._view = transport, topics, view
         self._report: dict[str, Any] = {}
-        self._fresh_until = 0.0
+        self._rest = Timer()
 
     def report(self) -> dict[str, Any]:
-        if (ledger := self._stream.ledger) is None:
-            return {"caveat": self._stream.caveat}
+        if (ledger := self._view.ledger) is None:
+            return {"caveat": self._view.caveat}
         try:
-            if (began := time.monotonic()) >= self._fresh_until:
-                self._report = self._figures(ledger)
-                self._fresh_until = began + _REST * (time.monotonic() - began)
+            if not self._rest.is_running:
+                with self._rest.resting_after(_REST):
+                    self._report = self._figures(ledger)
         except AccessDenied:
-            self._fresh_until = time.monotonic() + DENIED_SECONDS
-            self._report = {"caveat": DENIED}
+            self._rest.start(_DENIED_SECONDS)
+            self._report = {"caveat": "This page's Kafka login may not read the stream's figures."}
         except BrokerRefusal as error:
             return {"caveat": f"The stream's figures cannot be read: {error}"}
         return self._report
@@ -85,7 +86,7 @@ def _agreements(ledger: Ledger) -> list[tuple[int, int]]:
     counts = []
     for id, example in ledger.examples.by_id.items():
         present, judged = example.consensus
-        if judged and (query := ledger.queries.get(id)):
+        if judged and (query := ledger.queries.first.get(id)):
             predicted = ledger.predicted(query.asked) & judged
             counts.append((len(predicted & present), len(predicted) + len(present)))
     return counts

@@ -10,7 +10,7 @@ import { frame, UNDO_DEPTH } from "./frame.js";
 import { allowAGlance } from "./glance.js";
 import { newLabelButton } from "./new-label.js";
 import { Picker } from "./picker.js";
-import { NOTHING_TICKED, Objection } from "./rules.js";
+import { fault, NOTHING_TICKED, Objection } from "./rules.js";
 
 const HELD = 2; // the one on show, and the next
 const REVISITING = "Your earlier answer stands until you save another. Skip withdraws it.";
@@ -133,7 +133,7 @@ export class ByInstance {
     this.#done = [...this.#done.slice(1 - UNDO_DEPTH), again];
     notify("");
     this.#drafts.discard(query);
-    this.#session.send([[query, said]]);
+    this.#session.send([[query, { ...said, confirmed: Boolean(fault(query.rules, judged)) }]]);
     this.#session.drop([query]);
     this.refresh();
   }

@@ -9,16 +9,14 @@ import { frame, UNDO_DEPTH } from "./frame.js";
 import { allowAGlance } from "./glance.js";
 import { digitOf, DIGITS } from "./keys.js";
 import { same, ticket } from "./query.js";
-import { fault, implied } from "./rules.js";
+import { fault, implied, Objection } from "./rules.js";
 import { matching } from "./typing.js";
 
 const BATCH = DIGITS;
 
-const lacks = (query, label) => query.label_set.includes(label) && !query.judged.has(label) && !query.implied?.has(label);
+const lacks = (query, label) => query.label_set.includes(label) && !query.judged.has(label) && !query.implied.has(label);
 const isWhole = (query) => !query.label_set.some((name) => lacks(query, name));
-// What the rules settle goes only with the last label, to close the query. Until then it can be undone.
-const judgement = (query, label) => Object.fromEntries([[label, query.own.get(label)], ...(isWhole(query) ? query.implied : [])]);
-const mayJudge = (query, label) => lacks(query, label) || query.own.has(label) || query.implied?.has(label);
+const mayJudge = (query, label) => lacks(query, label) || query.own.has(label) || query.implied.has(label);
 const REVISITING = "Your earlier ticks stand until you save again. Skip withdraws only this label.";
 
 export class ByLabel {
@@ -28,6 +26,7 @@ export class ByLabel {
   #lastNames = [];
   #page = null; // { label, rows: [{ query, ticked, skipped }] }
   #done = [];
+  #objection = new Objection();
 
   constructor(session) {
     this.#session = session;
@@ -99,6 +98,11 @@ export class ByLabel {
   save() {
     if (!this.#page) return;
     const { label, rows } = this.#page;
+    const after = ({ query, ticked }) => new Map(query.judged).set(label, ticked);
+    const wrong = rows.filter((row) => !row.skipped && fault(row.query.rules, after(row)));
+    const ids = wrong.map(({ query }) => query.id).join(", ");
+    const objection = this.#objection.to(ids, wrong.length ? after(wrong[0]) : new Map(), wrong[0]?.query.rules ?? []);
+    if (objection) return notify(`${ids}: ${objection}`);
     if (this.#drafts.step?.label === label) this.#drafts.step = null;
     const said = ({ query, ticked, skipped }) => {
       const withdraw = query.own.has(label) ? label : null;
@@ -106,11 +110,10 @@ export class ByLabel {
       if (!skipped) for (const each of [query.own, query.judged]) each.set(label, ticked);
       else if (withdraw) for (const each of [query.own, query.judged]) each.delete(label);
       query.implied = implied(query.rules, query.judged);
-      return skipped ? { skip: true, keep: true, withdraw } : { labels: judgement(query, label) };
+      return skipped ? { skip: true, keep: true, withdraw } : { labels: Object.fromEntries([[label, ticked]]), confirmed: wrong.some((row) => row.query === query) };
     };
     const answers = rows.map((row) => [row.query, said(row)]);
-    const wrong = rows.find(({ query, skipped }) => !skipped && fault(query.rules, query.judged))?.query;
-    notify(wrong ? `Saved, but ${wrong.id} breaks a rule. ${fault(wrong.rules, wrong.judged)}` : "");
+    notify("");
     this.#session.send(answers);
     this.#done = [...this.#done.slice(1 - UNDO_DEPTH), this.#page];
     const skipped = rows.filter((row) => row.skipped).map((row) => row.query);

@@ -5,7 +5,7 @@ import { button, el } from "./dom.js";
 import { allowAGlance, once, unseen } from "./glance.js";
 import { sendKeysTo } from "./keys.js";
 import { Picker } from "./picker.js";
-import { NOTHING_TICKED, Objection } from "./rules.js";
+import { fault, NOTHING_TICKED, Objection } from "./rules.js";
 
 export class FoundForm {
   picker = new Picker(() => this.#keepTicks());
@@ -16,7 +16,7 @@ export class FoundForm {
   #item = null;
   #onAnswer;
 
-  // `onAnswer` gets an object of true and false, or null to withdraw.
+  // `onAnswer` gets an object of true and false, or null to withdraw, and whether a broken rule is meant.
   constructor(onAnswer) {
     this.#onAnswer = onAnswer;
     const save = button("Save", once(() => this.enter()), { class: "primary" });
@@ -62,7 +62,7 @@ export class FoundForm {
     if (unseen()) return;
     const judged = new Map([...this.picker.judged.keys()].map((name) => [name, ticked.includes(name)]));
     const objection = this.#objection.to(this.#item.id, judged, this.#rules);
-    if (!objection) return this.#onAnswer(Object.fromEntries(judged));
+    if (!objection) return this.#onAnswer(Object.fromEntries(judged), Boolean(fault(this.#rules, judged)));
     allowAGlance();
     this.complain(objection);
   }

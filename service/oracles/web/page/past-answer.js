@@ -91,10 +91,6 @@ export class PastAnswer {
     );
     this.#answers.replaceChildren(...row.answers.map((answer) => column(answer, row.disputed)), result(row) ?? "");
     this.#open.textContent = row.disputed.length ? "Settle" : "Correct";
-    if (row.waiting) {
-      const ticked = listed(row.waiting.present) || "none applies";
-      this.#state.textContent = `Saved by ${row.waiting.annotator}: ${ticked}. It takes effect once a worker has read it.`;
-    } else if (before?.waiting) this.#state.textContent = "Corrected.";
     if (isOther) {
       this.#form?.escape(); // its ticks were for the instance that had this id before
       this.#state.textContent = "This id now stands for another instance.";
@@ -104,8 +100,8 @@ export class PastAnswer {
   }
 
   #edit() {
-    const { waiting, verdict, disputed, digest } = this.#row;
-    const ticked = (waiting ?? verdict).present;
+    const { verdict, disputed, digest } = this.#row;
+    const ticked = verdict.present;
     let seen = this.#row.answers.at(-1).time;
     const close = () => {
       this.#form.node.remove();
@@ -125,11 +121,12 @@ export class PastAnswer {
       });
       this.corrections += 1;
       this.show(reply.rows[0], reply);
+      this.#state.textContent = "Corrected.";
       if (this.#form) close();
     };
     this.#form = new Correction(this.#labelSet, ticked, disputed, save, close);
     this.#open.hidden = true;
-    if (!waiting) this.#state.textContent = "";
+    this.#state.textContent = "";
     this.node.append(this.#form.node);
     this.#form.focus();
   }

@@ -14,6 +14,7 @@ export const unpacked = (card) => ({
   keywords: new Map(Object.entries(card.keywords)),
   judged: new Map(Object.entries(card.judged)),
   own: new Map(Object.entries(card.own)),
+  implied: implied(card.rules, new Map(Object.entries(card.judged))),
 });
 
 const sorted = (map) => [...map].sort();
@@ -24,9 +25,10 @@ export function update(query, { renames: given, ...card }) {
   const [renames, before, judged] = [new Map(Object.entries(given)), { ...query }, JSON.stringify(sorted(query.judged))];
   Object.assign(query, unpacked(card));
   query.ticked &&= query.ticked.filter((name) => renames.has(name)).map((name) => renames.get(name));
-  query.implied &&= implied(query.rules, query.judged);
+  const corrected = query.corrected !== before.corrected;
+  if (corrected && query.settled) query.ticked = query.settled;
   const reworded = wording(before) !== wording(query);
-  if (!reworded && judged === JSON.stringify(sorted(query.judged))) {
+  if (!reworded && !corrected && judged === JSON.stringify(sorted(query.judged))) {
     Object.assign(query, { suggested: before.suggested, probabilities: before.probabilities }); // as they are on show
     return null;
   }

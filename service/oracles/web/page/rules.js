@@ -21,7 +21,9 @@ export function toggled(rules, ticked, name) {
 }
 
 // What is wrong with an answer, as a sentence, or else undefined. `judged` maps names to true or false.
-export function fault(rules, judged) {
+export const fault = (rules, judged) => broken(rules, judged) ?? broken(rules, inferred(rules, judged));
+
+function broken(rules, judged) {
   for (const { kind, labels } of rules) {
     const [said, names] = [labels.map((name) => judged.get(name)), quoted(labels)];
     if (kind === "implies") {
@@ -49,7 +51,10 @@ export class Objection {
 }
 
 // What follows for the labels that are not judged yet. Nothing follows from an answer that breaks a rule.
-export function implied(rules, judged) {
+export const implied = (rules, judged) =>
+  new Map(fault(rules, judged) ? [] : [...inferred(rules, judged)].filter(([name]) => !judged.has(name)));
+
+function inferred(rules, judged) {
   const known = new Map(judged);
   for (let size = -1; size < known.size; ) {
     size = known.size;
@@ -63,5 +68,5 @@ export function implied(rules, judged) {
       else if (kind === "exactly_one" && open.length === 1) settle(true);
     }
   }
-  return new Map(fault(rules, known) ? [] : [...known].filter(([name]) => !judged.has(name)));
+  return known;
 }

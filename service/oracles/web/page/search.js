@@ -23,7 +23,7 @@ export class Search {
   #problem = el("p", { id: "search-problem", class: "problem", role: "alert" });
   #further = el("button", { id: "search-further", type: "button", hidden: "" }, "Search older instances");
   #list = el("div", { id: "found" });
-  #form = new FoundForm((labels) => this.#answer(labels));
+  #form = new FoundForm((labels, confirmed) => this.#answer(labels, confirmed));
   #session;
   #last = null; // the search on show: { words, left, rows, matches }
   #items = [];
@@ -147,8 +147,9 @@ export class Search {
     const [body, state, opener] = [content(found), el("span", { class: "state", dir: "auto" }), el("button", { class: "opener" }, "Label")];
     for (const node of body.querySelectorAll(".text, :scope > .fields dd")) markTerms(node, terms);
     const heading = el("div", { class: "heading" }, el("span", { class: "id", title: found.id }, found.id), state, opener);
-    const { id, round, digest } = found;
-    const item = { id, round, digest, ticked, saved: false, state, opener, node: el("article", { class: "card" }, el("div", {}, heading, body)) };
+    const { id, round, digest, queued } = found;
+    if (queued) state.textContent = "In the queue";
+    const item = { id, round, digest, queued, ticked, saved: false, state, opener, node: el("article", { class: "card" }, el("div", {}, heading, body)) };
     opener.addEventListener("click", () => this.#show(item));
     return item;
   }
@@ -166,12 +167,13 @@ export class Search {
     item.node.scrollIntoView({ block: "nearest" });
   }
 
-  async #answer(labels) {
+  async #answer(labels, confirmed = false) {
     if (this.#saving) return;
     const item = this.#open;
     this.#saving = true;
+    let reply;
     try {
-      await request("examples", { annotator: this.#session.annotator, id: item.id, digest: item.digest, labels });
+      reply = await request("examples", { annotator: this.#session.annotator, id: item.id, digest: item.digest, labels, confirmed });
     } catch (error) {
       item.state.textContent = item.saved ? "Change not saved" : "Not saved";
       if (item === this.#open) this.#form.complain(`Not saved: ${explain(error)}`);
@@ -181,7 +183,9 @@ export class Search {
     }
     item.ticked = Object.keys(labels ?? {}).filter((name) => labels[name]);
     item.saved = labels !== null;
-    item.state.textContent = item.saved ? `Saved as unasked: ${item.ticked.join(", ") || "none applies"}` : "Withdrawn";
+    const overruled = reply.overruled ? `. Others' answers prevail on ${reply.overruled.join(", ")}; settle it in History.` : "";
+    const saved = `${item.queued ? "Saved" : "Saved as unasked"}: ${item.ticked.join(", ") || "none applies"}${overruled}`;
+    item.state.textContent = item.saved ? saved : "Withdrawn";
     item.opener.textContent = item.saved ? "Change" : "Label";
     if (item !== this.#open) return;
     const next = item.saved && this.#items.slice(this.#items.indexOf(item)).find((each) => !each.saved);

@@ -68,6 +68,7 @@ export class Session {
     const letter = answers.map(([query, said]) => ({
       ...ticket(query),
       revision: query.revision,
+      corrected: query.corrected,
       digest: query.digest,
       ...(said.skip && { keep: !query.revisited }),
       ...said,
@@ -87,6 +88,7 @@ export class Session {
 
   putFirst(queries) {
     this.queries = [...queries, ...this.queries.filter((query) => !queries.some(same(query)))];
+    this.sync(); // they may have been corrected meanwhile
   }
 
   async sync() {

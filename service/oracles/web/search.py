@@ -1,15 +1,17 @@
-"""One bounded search of the instances topic, from its newest records backwards."""
+"""One bounded search for words in the instances topic, from its newest records backwards."""
 
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from askwise.service.core.instance import Instance, Json
-from askwise.service.errors import Rejected
-from askwise.service.oracles.web.finding.words import Words, searched_text
+from askwise.service.core.instance import MAX_DEPTH, Instance, Json
+from askwise.service.errors import InputError, Rejected
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.transports.base import Record, Transport, size_of
 from askwise.service.transports.reading import Rereading
@@ -19,8 +21,53 @@ MOST_FOUND, MOST_FOUND_BYTES = 50, 2_000_000
 # A topic can only be read forwards, so it is read in windows, each older and wider than the last.
 _FIRST_WINDOW, _WIDENING = 64, 8
 _ROWS_IN_A_TURN = 200  # after which the threads that serve annotators get the interpreter
+_TERM = re.compile(r'(-?)(?:["“”„]([^"“”„]*)["“”„]?|(\S+))')
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 Span = tuple[int, int, int]  # a partition, its first offset, and the one past its last
+
+
+def plain(text: str) -> str:
+    """Without letter case, accents or runs of spaces."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return " ".join(text.casefold().split())
+
+
+@dataclass(frozen=True)
+class Words:
+    """A part of a word matches too, which serves for endings, compounds and unspaced scripts."""
+
+    wanted: tuple[str, ...]
+    unwanted: tuple[str, ...]
+
+    @staticmethod
+    def read(typed: str) -> "Words":
+        """Quotes keep a phrase together, and a minus before a term rules it out."""
+        terms = [(minus, plain(phrase or word)) for minus, phrase, word in _TERM.findall(typed)]
+        wanted = tuple(term for minus, term in terms if term and not minus)
+        if not wanted:
+            raise InputError("give a word to search for")
+        return Words(wanted, tuple(term for minus, term in terms if term and minus))
+
+    def are_in(self, text: str) -> bool:
+        has = plain(text).__contains__
+        return all(map(has, self.wanted)) and not any(map(has, self.unwanted))
+
+
+def searched_text(instance: Json) -> str:
+    """Its text, and the strings among its named features. It may not have been checked yet."""
+    features = instance.get("features")
+    parts = [instance.get("text"), features if isinstance(features, dict) else None]
+    return " \0 ".join(_strings(parts))  # no phrase runs from one into the next
+
+
+def _strings(value: object, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list) and depth <= MAX_DEPTH:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item, depth + 1)
 
 
 class Found(NamedTuple):

@@ -1,20 +1,22 @@
 """Keeping suggestions and marks ready for the queries that wait, so that no request waits."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice, takewhile
 from typing import NamedTuple, TypeAlias
 
 from pydantic import Field
 
+from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance, Json
+from askwise.service.core.occlusion import Effort, Reason, Word, dotted, weigh
+from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.training import Trained
+from askwise.service.core.training import Trained, name_labels
 from askwise.service.oracles.web.forms import Form, Ticket
-from askwise.service.oracles.web.suggesting import hints
-from askwise.service.oracles.web.suggesting.background import Background
-from askwise.service.serialization.read_queries import Key, key_of
+from askwise.service.oracles.web.own_model import Background
+from askwise.service.serialization.queries import Key, key_of
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +24,11 @@ ModelSource: TypeAlias = Callable[[], tuple[Ledger, Trained] | None]
 
 _KEPT_FRESH = 256  # queries at the head of the queue
 _MOST_MARKED = 256
+_PROBABILITIES_SHOWN = 10
+_EFFORT = Effort(trials=512, embedded_trials=96, size=2_000_000)  # someone is reading meanwhile
+_WORDS_A_LABEL = 4
+_SHARE_OF_STRONGEST = 0.3  # marking every word that counts a little would mark nothing out
+_PLACES_A_WORD = 20
 
 
 class Shown(Ticket):
@@ -137,9 +144,7 @@ def _is_of_today(ledger: Ledger, trained: Trained) -> bool:
 
 def _waiting(ledger: Ledger, trained: Trained) -> Iterator[tuple[Key, Instance]]:
     """In the order in which the page serves them: the expired come last."""
-    answered = ledger.examples.by_id
-    late = (id_ for id_ in ledger.queries if id_ not in answered and id_ not in ledger.pending)
-    for id_ in chain(ledger.pending, late):
+    for id_, _ in ledger.queries.unanswered():
         key = Key(id_, 1 + ledger.erased.past_rounds(id_))
         if instance := _suggestible(ledger, trained, key):
             yield key, instance
@@ -147,11 +152,11 @@ def _waiting(ledger: Ledger, trained: Trained) -> Iterator[tuple[Key, Instance]]
 
 def _suggestible(ledger: Ledger, trained: Trained, key: Key) -> Instance | None:
     """Audits, second opinions and reviews are judged with no help from the model."""
-    query = ledger.queries.get(key.id)
+    query = ledger.queries.first.get(key.id)
     if query is None or query.asked.reason != "strategy":
         return None
     asked = query.asked
-    is_this_round = key.round == asked.round + ledger.erased.past_rounds(key.id)
+    is_this_round = key.round == ledger.public_round(asked)
     knows_as_much = trained.version >= min(asked.model_version, ledger.examples.version)
     usable = is_this_round and knows_as_much and ledger.fits(asked.instance)
     return asked.instance if usable else None
@@ -161,7 +166,7 @@ def _suggest(
     ready: _Ready, trained: Trained, instances: dict[Key, Instance]
 ) -> tuple[_Ready, dict[Key, Json | None]]:
     try:
-        found = hints.suggestions(trained, list(instances.values()))
+        found = _suggestions(trained, list(instances.values()))
     except Exception as error:  # a user's model may raise anything
         logger.info("The page keeps the recorded suggestions, since the model failed: %s", error)
         return ready, dict.fromkeys(instances)
@@ -174,10 +179,44 @@ def _mark(
     found = {}
     for subject, instance in subjects.items():
         try:
-            found[subject] = _Marked(
-                trained.version, hints.marks(trained, instance, subject.labels)
-            )
+            found[subject] = _Marked(trained.version, _marks(trained, instance, subject.labels))
         except Exception as error:
             logger.info("The page marks no words, since the model failed: %s", error)
             found[subject] = _Marked(trained.version, [])
     return ready, found
+
+
+def _suggestions(trained: Trained, instances: Sequence[Instance]) -> list[Json | None]:
+    """As a query asked now would have them, by targets and rules. None where the model fails."""
+    names = trained.labels.names
+    prediction, refused = predict_around_refusals(
+        lambda features: trained.suggest(features, keep=False), encode(instances), len(names)
+    )
+    return [
+        None if row in refused else {"suggested": labels, "probabilities": likeliest}
+        for row, (labels, likeliest) in enumerate(
+            name_labels(prediction, names, _PROBABILITIES_SHOWN)
+        )
+    ]
+
+
+def _marks(trained: Trained, instance: Instance, labels: Sequence[str]) -> list[Json]:
+    """Where the words stand that speak most for each label, the strongest first.
+
+    Offsets count code points. `field` is the dotted name of a feature, or None for the text.
+    """
+    reasons = weigh(trained, instance, labels, _EFFORT).reasons
+    found = [(*each, label) for label in labels for each in _strongest_words(reasons[label])]
+    return [
+        {"label": label, "field": dotted(path) if path else None, "start": start, "end": end}
+        for word, _, label in sorted(found, key=lambda each: -each[1])
+        for path, spans in word.spans.items()
+        for start, end in spans[:_PLACES_A_WORD]
+    ]
+
+
+def _strongest_words(reasons: list[Reason]) -> list[tuple[Word, float]]:
+    """A word must count beside the instance's other features too, or it is not what is behind."""
+    in_favour = [reason for reason in reasons if reason.weight > 0]
+    clear = takewhile(lambda r: r.weight >= _SHARE_OF_STRONGEST * in_favour[0].weight, in_favour)
+    return [(r.part, r.weight) for r in clear if isinstance(r.part, Word)][:_WORDS_A_LABEL]

@@ -1,13 +1,16 @@
-"""Records of the labels topic, read into entries for the journal, or into faults."""
+"""Answers on the labels topic: writing them, and reading them into entries or into faults."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from askwise.service.core.instance import Instance, check_width, is_part_of, kind_of, read_id
 from askwise.service.core.state.answers import (
+    Annotation,
     check_same_content,
     erased_id,
     propose_answer,
@@ -17,12 +20,37 @@ from askwise.service.core.state.entries import Answered, Check, Source
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import Rejected, explain, quoted
 from askwise.service.messages import Answer
-from askwise.service.serialization.desk_notes import shown_revision, with_desk_notes
 from askwise.service.serialization.faults import Fault, discreet, fault_in, id_of
 from askwise.service.serialization.formats.json import parse_record
+from askwise.service.serialization.queries import Key
 from askwise.service.serialization.instances import InstanceReader
-from askwise.service.transports.base import Position, Record
+from askwise.service.transports.base import Outgoing, Position, Record
 from askwise.service.transports.reading import is_another_topic
+
+
+def answer_to(key: Key, labels: Annotation, **fields: Any) -> Answer:
+    """No labels make a skip. The labels are the caller's to check."""
+    fields |= {"labels": labels, "round": key.round if key.round != 1 else None}
+    return Answer.model_construct(id=key.id, skip=labels is None, **fields)
+
+
+def key_answered(answer: Answer) -> Key:
+    return Key(str(answer.id), answer.round or 1)
+
+
+def annotation_of(answer: Answer) -> Annotation:
+    if isinstance(answer.labels, dict) and not answer.skip:
+        return {name: bool(said) for name, said in answer.labels.items() if said is not None}
+    return None if answer.skip or answer.labels is None else list(answer.labels)
+
+
+def answer_record(topic: str, answer: Answer, instance: object = None) -> Outgoing:
+    """`instance` is written as it is, since workers read it by their field settings."""
+    given = vars(answer) | {"instance": instance}
+    fields = {
+        name: value for name, value in given.items() if value is not None and value is not False
+    }
+    return Outgoing(topic, to_json(fields), str(answer.id).encode())
 
 
 class AnswersNote(NamedTuple):
@@ -143,16 +171,30 @@ def _read_answer(
         raise erased_id(id_)
     if instance is None and not ledger.knows(id_) and id_ not in introduced:
         raise unknown_id(id_)
-    said: Any = None if answer.skip else answer.labels
-    if isinstance(said, dict):
-        said = {name: bool(applies) for name, applies in said.items() if applies is not None}
+    said = annotation_of(answer)
     source = Source(record.timestamp, record.partition, record.offset)
-    overrules, revision = bool(answer.overrules), shown_revision(value, ledger)
+    shown = answer.labels_revision if answer.desk else None
+    revision = shown if shown in ledger.labels.revisions else None
     checks = Check(answer.checks.annotator, answer.checks.share) if answer.checks else None
     entry = propose_answer(
-        ledger, id_, said, answer.annotator, source, instance, overrules, revision, checks
+        ledger,
+        id_,
+        said,
+        answer.annotator,
+        source,
+        instance,
+        bool(answer.overrules),
+        revision,
+        checks,
     )
-    return with_desk_notes(entry, value, ledger)
+    # Only a desk's answer says which round it is for, and whether it closes that.
+    if not answer.desk or not (rounds := ledger.queries.of(id_).rounds):
+        return entry
+    if (answer.round or 1) < ledger.public_round(rounds[-1].asked):
+        return replace(entry, earlier_round=True)
+    unfinished = bool(answer.open and (entry.present or entry.absent))
+    stepped = None if answer.stepped is None else tuple(answer.stepped)
+    return replace(entry, earlier_round=False, unfinished=unfinished, stepped=stepped)
 
 
 def _validated(value: dict[str, Any]) -> Answer:

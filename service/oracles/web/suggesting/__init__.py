@@ -1,1 +1,0 @@
-"""Suggestions from today's model, and the words behind them."""
