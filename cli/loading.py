@@ -12,8 +12,8 @@ from askwise.cli.console import counted, progress_bar
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
     from askwise.service.core.training import Trained
-    from askwise.service.view import Waiting
     from askwise.service.stream import Stream
+    from askwise.service.view import Waiting
 
 
 def read_all_answers(stream: "Stream") -> "Ledger":
@@ -49,7 +49,7 @@ def warn_of_budget(stream: "Stream") -> None:
     ledger = stream.journal.ledger
     with suppress(BrokerRefusal):  # it is only advice, and the login may not see the workers' group
         left = budget_left(stream.transport, stream.topics, ledger)
-        if note := lack_of_budget(len(ledger.wanted), left):
+        if note := lack_of_budget(len(ledger.queries.wanted), left):
             echo(f"Warning: {note}.", err=True)
 
 

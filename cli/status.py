@@ -40,8 +40,6 @@ def status(
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
     from askwise.service.operations.status import stream_status
     from askwise.service.operations.target_status import target_status
-    from askwise.service.view import Unrecorded
-    from askwise.service.storage.journal import read_ledger
 
     with open_stream() as stream:
         transport, settings, topics = stream.transport, stream.settings, stream.topics

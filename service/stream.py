@@ -11,8 +11,8 @@ from askwise.service.transports.base import Transport
 # The journal loads SciPy, which sending instances and the oracles do without.
 if TYPE_CHECKING:
     from askwise.service.core.state.ledger import Ledger
-    from askwise.service.view import Waiting
     from askwise.service.storage.journal import Journal, OnProgress
+    from askwise.service.view import Waiting
 
 
 class Stream:

@@ -16,10 +16,9 @@ from askwise.service.core.state.entries import Asked, Configured, Progress, Spen
 from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.errors import InputError
 from askwise.service.operations.taking_back import ids_are_unknown
-from askwise.service.view import Waiting, Unrecorded
+from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
 from askwise.service.serialization.formats.json import NO_INSTANCES
-from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.rewrite import Rewriter, in_pieces
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics

@@ -20,7 +20,6 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.rule_changes import edited_rules, matched_rules
 from askwise.service.core.state.targets import EVERY_LABEL, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
-from askwise.service.view import read_view
 from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.pipeline.revising import revised
 from askwise.service.settings import Settings

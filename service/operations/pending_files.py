@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 from pydantic_core import to_json
 
+from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.config import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.names import LABEL_PREFIX
@@ -25,7 +26,6 @@ from askwise.service.files.table import fault
 from askwise.service.files.writing import write_table
 from askwise.service.serialization.label_studio import LABELLING_CONFIG, key_in, task_of, verdict_of
 from askwise.service.serialization.queries import Key, QueryFields, key_of
-from askwise.service.core.state.answers import Annotation
 from askwise.service.storage.output import Kind, Output
 
 _REFERENCE = re.compile(r"q([0-9]{1,9})\.([0-9]{1,9}):(\S+)")  # revision, round and id

@@ -8,6 +8,7 @@ from askwise.models.kernel import KernelModel
 from askwise.service.core.instance import Instance
 from askwise.service.core.reports.annotations import rule_breaks
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.routing import surprise
 from askwise.service.core.training import Pipeline
 from askwise.service.errors import InputError
 from askwise.service.operations.export import tied_labels

@@ -21,7 +21,6 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import changed_by, digests_in_parts
 from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import AskwiseError, Rejected
-from askwise.service.view import Unrecorded
 from askwise.service.serialization.faults import id_of
 from askwise.service.serialization.formats.json import items_of, parse_record
 from askwise.service.serialization.instances import InstanceReader, position
@@ -39,6 +38,7 @@ from askwise.service.transports.base import (
     publish_in_batches,
 )
 from askwise.service.transports.reading import scan
+from askwise.service.view import Unrecorded
 
 _RECORDS_AT_ONCE = 20  # each may be a megabyte, and other writers wait meanwhile
 

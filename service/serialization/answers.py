@@ -22,8 +22,8 @@ from askwise.service.errors import Rejected, explain, quoted
 from askwise.service.messages import Answer
 from askwise.service.serialization.faults import Fault, discreet, fault_in, id_of
 from askwise.service.serialization.formats.json import parse_record
-from askwise.service.serialization.queries import Key
 from askwise.service.serialization.instances import InstanceReader
+from askwise.service.serialization.queries import Key
 from askwise.service.transports.base import Outgoing, Position, Record
 from askwise.service.transports.reading import is_another_topic
 

@@ -7,7 +7,6 @@ from askwise.service.core.state.ledger import Outcome
 from askwise.service.serialization.answers import AnswerOrder, read_answers, resumed
 from askwise.service.serialization.faults import Fault
 from askwise.service.serialization.instances import InstanceReader
-from askwise.service.serialization.answers import AnswerOrder, read_answers, resumed
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Position, Record
 from askwise.service.transports.reading import PinnedSubscription

@@ -8,8 +8,7 @@ import pytest
 
 from askwise.service.errors import InputError
 from askwise.service.operations.export import export_without_data
-from askwise.service.oracles.web.search import Search
-from askwise.service.oracles.web.search import Words
+from askwise.service.oracles.web.search import Search, Words
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.rewrite import in_pieces
 from askwise.service.serialization.write import Outbox

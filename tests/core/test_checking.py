@@ -7,7 +7,6 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.reports.accuracy import accuracy
 from askwise.service.core.reports.annotations import agreement
 from askwise.service.core.reports.quality import quality
-from askwise.service.core.state.routing import Route, is_sampled, route
 from askwise.service.core.selection.repeats import propose_repeats
 from askwise.service.core.state.answers import propose_answer
 from askwise.service.core.state.config import StreamConfig

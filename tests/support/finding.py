@@ -4,8 +4,8 @@ import json
 from contextlib import closing, contextmanager
 
 from askwise.service.operations.configure import reconfigure
-from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.answers import read_answers
+from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal, read_ledger
 from askwise.service.transports.base import Outgoing

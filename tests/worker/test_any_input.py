@@ -11,8 +11,8 @@ from askwise.service.core.state.entries import FutureFormat, decode_entry, encod
 from askwise.service.core.state.ledger import Outcome
 from askwise.service.errors import REASONS
 from askwise.service.messages import DeadLetter
-from askwise.service.serialization.instances import MAX_FAULTS_A_RECORD, InstanceReader
 from askwise.service.serialization.answers import read_answers
+from askwise.service.serialization.instances import MAX_FAULTS_A_RECORD, InstanceReader
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
 from askwise.service.settings.fields import FieldMap

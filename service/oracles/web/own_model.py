@@ -65,8 +65,8 @@ class OwnModel:
     def __init__(self, view: View, modules: Collection[str] = ()) -> None:
         self._view, self._modules = view, modules
         self._work = Background[Pipeline | Trained](rest=1)
-        self._config: StreamConfig | None = None  # of the last recipe that was tried
-        self._recipe: Pipeline | None = None
+        self._config: StreamConfig | None = None  # of the last pipeline that was tried
+        self._pipeline: Pipeline | None = None
         self._trained: Trained | None = None
         self._attempted: tuple[object, ...] = ()
         self._told: str | None = None
