@@ -61,7 +61,7 @@ def test_rule_11_a_backlog_moves_with_its_partition(stream):
         first.step(0.01)
         second.step(0.01)
     held = {id_ for worker in (first, second) for id_ in worker.proposer.candidates.waiting.ids}
-    assert held | first.ledger.queries.keys() == {row["id"] for row in rows(0, 200)}
+    assert held | first.ledger.queries.first.keys() == {row["id"] for row in rows(0, 200)}
 
 
 def test_what_arrived_during_a_shares_pause_outlives_the_worker(stream):

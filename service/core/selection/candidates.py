@@ -157,7 +157,7 @@ class CandidatePool:
         """`read` draws a lot for each instance, so that it decodes only those that may stay."""
         chance, draw = self._sample.cutoff, random.Random(self._sample.rng.random()).random
         drawn = read(lambda: draw() < chance)
-        unasked = _unspent_rows(drawn.ids, self._ledger.knows)
+        unasked = _unspent_rows(drawn.ids, self._ledger.rules_out)
         self._sample.add(drawn if unasked is None else drawn.take(unasked), chance)
 
     def drop_spent_waiting(self) -> None:

@@ -196,7 +196,7 @@ def _counting_audits(ledger: Ledger) -> int:
     examples = ledger.examples.by_id
     counting = (
         id_
-        for id_, (asked, _, _, _) in ledger.queries.items()
+        for id_, (asked, _, _, _) in ledger.queries.first.items()
         if asked.reason == "audit"
         and asked.model_version
         and (id_ in ledger.pending or (id_ in examples and examples[id_].consensus.judged))
@@ -248,6 +248,7 @@ def _entries(
             probabilities=probabilities,
             stands_for=0.0 if row < len(scores) else stands_for,
             erasures=ledger.erased.times(chosen.ids[row]),
+            withdrawn=chosen.ids[row] in ledger.examples.by_id,
         )
         for row, (predicted, probabilities) in enumerate(named)
     ]
