@@ -69,7 +69,7 @@ def replay(
 
 
 def _duration(flag: str, text: str) -> float | None:
-    from askwise.service.core.state.setting_types import seconds
+    from askwise.service.core.state.settings import seconds
 
     try:
         value = seconds(text)

@@ -2,72 +2,52 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
 from askwise.cli.options import Command, with_flags
+from askwise.service.core.state.settings import SETTINGS, RecordedSettings, shown_default
 
-
-def _flag(kind: Any, meaning: str, default: str | bool = False, metavar: str | None = None) -> Any:
-    option = Option(help=meaning, show_default=default, metavar=metavar, rich_help_panel="Stream")
-    return Annotated[kind | None, option]
-
-
-_FLAGS = {
-    "labels": _flag(str, "The label names, or a .txt, .toml or .json file.", metavar="A,B,C"),
-    "label_description": _flag(list[str], "What a label means.", metavar="NAME=TEXT"),
-    "label_keywords": _flag(list[str], "Words or phrases of a label.", metavar="NAME=A,B,C"),
-    "predict_from_names": _flag(bool, "Predict labels before the first answer.", "off"),
-    "decide": _flag(
-        list[str],
-        "0.7, precision>=0.9, recall>=0.9 or auto. * is every label.",
-        "auto",
-        "NAME=TARGET",
-    ),
-    "unsure": _flag(str, "List labels too close to act on: on, off or a factor of odds.", "off"),
-    "rule": _flag(
-        list[str], "'A implies B', 'at most one of A, B' or 'exactly one of A, B'.", "none", "RULE"
-    ),
-    "budget": _flag(list[str], "5%, 200/hour or 5000. Repeat it, and all hold.", "5%", "LIMIT"),
-    "model": _flag(str, "A built-in name or MODULE:FACTORY.", "kernel"),
-    "model_param": _flag(list[str], "A parameter of the model.", metavar="NAME=VALUE"),
-    "strategy": _flag(str, "A built-in name or MODULE:FACTORY.", "variance"),
-    "strategy_param": _flag(list[str], "A parameter of the strategy.", metavar="NAME=VALUE"),
-    "word_vectors": _flag(
-        str, "on, off, or a model2vec model's Hugging Face name or folder.", "on"
-    ),
-    "embedding": _flag(str, "Sentence embeddings: on, a Hugging Face name or a folder.", "off"),
-    "seed": _flag(int, "Seeds every random choice.", "0"),
-    "max_pending": _flag(int, "Asking pauses at this many open queries.", "1000"),
-    "query_ttl": _flag(str, "An open query frees its slot after this.", "never", "DURATION"),
-    "audit_share": _flag(float, "The share of queries drawn at random.", "0.1"),
-    "second_opinions": _flag(float, "The share of queries that go to two annotators.", "0"),
-    "drift": _flag(bool, "Let old answers go when the stream changes.", "on"),
-    "label_drift": _flag(bool, "Let one label's old answers go when it changes.", "on"),
-    "window": _flag(str, "Learn only about this many of the latest answers.", "off", "COUNT"),
+_NAMES = {
+    each.flag if isinstance(each.flag, str) else name: name
+    for name, each in SETTINGS.items()
+    if each.flag
 }
 
 
 def takes_stream_flags(command: Command) -> Command:
     """Hands the flags that were given to the command as `stream`, named as their settings."""
-    return with_flags(command, _FLAGS, "stream", _as_settings)
+    return with_flags(
+        command, {flag: _option(name) for flag, name in _NAMES.items()}, "stream", _as_settings
+    )
 
 
-def _as_settings(_config: Path | None, **given: Any) -> dict[str, Any]:
+def _option(name: str) -> Any:
+    setting = SETTINGS[name]
+    kind: Any = str if setting.read else type(getattr(RecordedSettings, name))
+    option = Option(
+        help=setting.meaning,
+        show_default=shown_default(name) or False,
+        metavar=setting.metavar,
+        rich_help_panel="Stream",
+    )
+    return Annotated[(list[str] if setting.metavar in _REPEATED else kind) | None, option]
+
+
+def _as_settings(_config: Path | None, **flags: Any) -> dict[str, Any]:
     from askwise.service.settings.labels_file import with_labels_file
 
-    described = _pairs(given.pop("label_description", ()), "NAME=TEXT")
-    given["label_descriptions"] = dict(described) or None
-    given["label_keywords"] = _keywords(given.get("label_keywords", ())) or None
-    given["decide"] = dict(map(_target, given.get("decide", ()))) or None
-    given["rules"] = given.pop("rule", None) or None
-    given["budget"] = ", ".join(given.get("budget", ())) or None
-    for kind in ("model", "strategy"):
-        given[f"{kind}_params"] = parameters(given.pop(f"{kind}_param", None))
-    return with_labels_file({name: value for name, value in given.items() if value is not None})
+    given = {}
+    for flag, value in flags.items():
+        name = _NAMES[flag]
+        if not (gather := _REPEATED.get(SETTINGS[name].metavar)):
+            given[name] = value
+        elif gathered := gather(value):
+            given[name] = gathered
+    return with_labels_file(given)
 
 
 def _keywords(pairs: Iterable[str]) -> dict[str, list[str]]:
@@ -103,3 +83,14 @@ def parameters(pairs: list[str] | None) -> dict[str, Any] | None:
         except ValueError:
             found[name] = value
     return found
+
+
+# A flag whose value has one of these forms may be repeated, and its values are gathered so.
+_REPEATED: dict[str | None, Callable[[list[str]], object]] = {
+    "NAME=TEXT": lambda given: dict(_pairs(given, "NAME=TEXT")),
+    "NAME=A,B,C": _keywords,
+    "NAME=TARGET": lambda given: dict(map(_target, given)),
+    "NAME=VALUE": parameters,
+    "RULE": list,
+    "LIMIT": ", ".join,
+}

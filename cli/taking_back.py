@@ -155,7 +155,7 @@ def retract(
 
 
 def _time(flag: str, given: str | None) -> float | None:
-    from askwise.service.core.state.setting_types import seconds
+    from askwise.service.core.state.settings import seconds
 
     if given is None:
         return None

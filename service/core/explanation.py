@@ -15,9 +15,9 @@ from askwise.service.core.instance import Instance, Json, read_id
 from askwise.service.core.occlusion import Column, Effort, Reason, Value, dotted, size_of, weigh
 from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.state.answers import erased_id
-from askwise.service.core.state.config import label_key
 from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import label_key
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, did_you_mean, quoted

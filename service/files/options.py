@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.settings.fields import FieldMap
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import quoted
 from askwise.service.files.options import listed
 from askwise.service.files.table import FEATURE_ROLES, Labels, Row, Table, fault, positives

@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from askwise.service.core.instance import Json
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
 

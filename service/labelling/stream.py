@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from askwise.service.core.state.budget import Share, Total, parse_limit
-from askwise.service.core.state.config import label_key
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX

@@ -1,7 +1,8 @@
 """The active learner for use from Python: the worker's core, with a journal kept in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from inspect import Parameter, signature
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -22,9 +23,10 @@ from askwise.service.core.state.entries import (
     Readmitted,
 )
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import SETTINGS, RecordedSettings
 from askwise.service.core.state.taking_back import id_digests, retraction_of
 from askwise.service.core.training import Trained
-from askwise.service.errors import InputError
+from askwise.service.errors import InputError, did_you_mean
 from askwise.service.learner.local_stream import LocalStream
 from askwise.service.learner.opening import new_archive, saved_archive
 from askwise.service.learner.read_x import RowReader, as_ids, id_list
@@ -33,6 +35,9 @@ from askwise.service.serialization.write import suspect_rows
 from askwise.service.storage.archive import SAVED_LEARNER, write_archive
 from askwise.service.storage.output import Output
 from askwise.service.storage.without_data import WITHOUT_DATA, WithoutData, write_without_data
+
+# A learner has no annotation page.
+_PARAMETERS = [name for name in SETTINGS if not name.startswith("web_")]
 
 
 class ActiveLearner:
@@ -50,62 +55,28 @@ class ActiveLearner:
     Wherever a method takes `X`, that is an array, a SciPy sparse matrix, a DataFrame, or a
     sequence of dicts or texts. A call that raises `InputError` changes nothing.
 
+    The `model` and the `strategy` may also be objects, such as a scikit-learn classifier. What
+    is given for each label is a dict by its name, and on and off may be True and False.
+
     Parameters:
-        labels: The names of the labels, or the path of a labels file.
-        budget: A share ("5%"), a rate ("200/hour") or a total (5000), or several that all hold.
-        seed: Seeds every random choice.
-        model: A built-in name, `MODULE:FACTORY`, or an object, such as a scikit-learn classifier.
-        strategy: What chooses the queries, given in the same ways.
-        model_params: Keyword arguments for a model that is given by name.
-        strategy_params: Keyword arguments for a strategy that is given by name.
-        label_descriptions: For any label, a sentence that says what it means.
-        label_keywords: For any label, words or phrases that usually go with it.
-        word_vectors: False for none, or a model2vec model's Hugging Face name or folder in place
-            of the built-in English ones.
-        predict_from_names: Whether `predict` gives labels before the first answer.
-        decide: For any label, or "*" for all, a threshold, "precision>=0.9" or "recall>=0.9".
-        unsure: True, or a factor of odds, to tell which decisions are too close to act on.
-        rules: Such as "crash implies bug", "at most one of a, b" or "exactly one of a, b".
-        embedding: True for sentence embeddings of texts, or a Hugging Face name or a folder.
-        max_pending: Asking pauses while this many queries are unanswered.
-        query_ttl: After this long (seconds, or such as "12h") a query no longer counts as pending.
-        audit_share: The share of queries that are drawn at random, for `quality`.
-        second_opinions: The share of answered queries that `query` returns once more, for a
-            second annotator.
-        drift: Whether old answers are dropped when the stream's meaning changes.
-        label_drift: Whether one label's old answers are dropped when only its meaning changes.
-        window: Learn only about this many of the latest answers.
-        annotator_weights: How much each annotator's vote counts, where it is not 1.
     """
 
     def __init__(
         self,
         labels: Iterable[str] | PathLike[str],
-        budget: float | str | Sequence[float | str] = "5%",
-        seed: int = 0,
+        budget: float | str | Sequence[float | str] = RecordedSettings.budget[0],
+        seed: int = RecordedSettings.seed,
         *,
-        model: object = "kernel",
-        strategy: object = "variance",
-        model_params: Mapping[str, Any] | None = None,
-        strategy_params: Mapping[str, Any] | None = None,
-        label_descriptions: Mapping[str, str] | None = None,
-        label_keywords: Mapping[str, Sequence[str]] | None = None,
-        word_vectors: bool | str | PathLike[str] | None = None,
-        predict_from_names: bool = False,
-        decide: Mapping[str, float | str] | float | str | None = None,
-        unsure: bool | float = False,
-        rules: Sequence[str] | None = None,
-        embedding: bool | str | None = None,
-        max_pending: int = 1000,
-        query_ttl: float | str | None = None,
-        audit_share: float = 0.1,
-        second_opinions: float = 0.0,
-        drift: bool = True,
-        label_drift: bool | None = None,
-        window: int | None = None,
-        annotator_weights: Mapping[str, float] | None = None,
+        model: object = RecordedSettings.model,
+        strategy: object = RecordedSettings.strategy,
+        **settings: Any,
     ) -> None:
-        given = locals()  # each parameter is the recorded setting of its name
+        if unknown := sorted(settings.keys() - _PARAMETERS):
+            hint = did_you_mean(unknown[0], _PARAMETERS)
+            raise TypeError(f"ActiveLearner takes no argument {unknown[0]!r}{hint}")
+        given = dict(
+            settings, labels=labels, budget=budget, seed=seed, model=model, strategy=strategy
+        )
         self._stream = LocalStream(new_archive(given), model, strategy)
 
     @property
@@ -357,3 +328,20 @@ class ActiveLearner:
 
     def _predict(self, X: Any) -> Prediction:
         return self._trained.predict(self._reader.features(X, self._ledger))
+
+
+def _show_settings(learner: Any) -> None:
+    """Puts each recorded setting into the signature and the docstring, for `help`."""
+    declared = signature(learner.__init__)
+    *own, _ = declared.parameters.values()
+    others = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=getattr(RecordedSettings, name))
+        for name in _PARAMETERS
+        if name not in declared.parameters
+    ]
+    learner.__init__.__signature__ = declared.replace(parameters=own + others)
+    lines = (f"        {each.name}: {SETTINGS[each.name].meaning}\n" for each in own[1:] + others)
+    learner.__doc__ = f"{(learner.__doc__ or '').rstrip()}\n{''.join(lines)}"
+
+
+_show_settings(ActiveLearner)

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import (
     Configured,
 )
@@ -23,13 +22,13 @@ _GIVEN_AS_OBJECT = "(object)"
 
 def new_archive(given: Mapping[str, Any]) -> Archive:
     """`given` holds the arguments of `ActiveLearner`, by name."""
-    settings = {n: given[n] for n in StreamConfig.model_fields if given.get(n) is not None}
+    settings = {name: value for name, value in given.items() if value is not None}
     labels = given["labels"]
     settings["labels"] = labels if isinstance(labels, str | PathLike) else list(labels)
     for kind in ("model", "strategy"):
         settings[kind] = given[kind] if isinstance(given[kind], str) else _GIVEN_AS_OBJECT
     settings["budget"] = given["budget"]  # None is no budget, and not the default one
-    settings |= _table_setting(given["word_vectors"])
+    settings |= _table_setting(given.get("word_vectors"))
     ledger = Ledger()
     config = revised(ledger, with_labels_file(settings))
     if not config.labels:

@@ -11,14 +11,13 @@ from typing import Any
 from askwise.service.core.state.config import (
     LABEL_TEXTS,
     MODEL_SETTINGS,
+    STRATEGY_SETTINGS,
     StreamConfig,
-    label_key,
 )
 from askwise.service.core.state.entries import Beginning, Configured, Resized
-from askwise.service.core.state.label_texts import matched
 from askwise.service.core.state.ledger import Ledger, Outcome
-from askwise.service.core.state.rule_changes import edited_rules, matched_rules
-from askwise.service.core.state.targets import EVERY_LABEL, measured_target
+from askwise.service.core.state.revisions import edited_rules, matched, matched_rules
+from askwise.service.core.state.settings import EVERY_LABEL, label_key, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.pipeline.revising import revised
@@ -29,7 +28,7 @@ from askwise.service.view import read_view
 
 log = logging.getLogger(__name__)
 
-PIPELINE_FIELDS = {*MODEL_SETTINGS, "strategy", "strategy_params"} - {*LABEL_TEXTS}
+PIPELINE_FIELDS = {*MODEL_SETTINGS, *STRATEGY_SETTINGS} - {*LABEL_TEXTS}
 _BY_LABEL = (*LABEL_TEXTS, "decide")
 
 

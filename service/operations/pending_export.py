@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from askwise.service.core.state.label_texts import texts_at
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.queries import Round
+from askwise.service.core.state.revisions import texts_at
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.options import ReadOptions
 from askwise.service.operations.pending_files import read_filled, write_sheet, write_tasks

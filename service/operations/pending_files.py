@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from pydantic_core import to_json
 
 from askwise.service.core.state.answers import Annotation
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.names import LABEL_PREFIX
 from askwise.service.files.columns.values import as_text, is_blank, truth

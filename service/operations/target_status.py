@@ -5,7 +5,7 @@ from typing import Any
 
 from askwise.service.core.reports.label_estimates import targets
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.targets import target_of
+from askwise.service.core.state.settings import target_of
 from askwise.service.core.training import training_job
 from askwise.service.errors import AskwiseError
 from askwise.service.pipeline.by_name import allowed_modules, build_pipeline

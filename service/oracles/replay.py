@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from askwise.service.core.state.answers import Annotation
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files import Dataset, OnProgress, ReadOptions, open_table
 from askwise.service.files.summary import Labelling

@@ -10,7 +10,7 @@ from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.registry import MODELS
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.targets import measured_target
+from askwise.service.core.state.settings import measured_target
 from askwise.service.core.training import Embedding, Pipeline
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.pipeline.embedder import Embedder

@@ -6,15 +6,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from askwise.service.core.state.config import LABEL_TEXTS, StreamConfig
-from askwise.service.core.state.label_texts import (
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.revisions import (
     MAX_TEXTS_BYTES,
     carried_over,
+    carried_rules,
+    check_rules,
     matched,
+    matched_rules,
     texts_bytes,
 )
-from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.rule_changes import carried_rules, check_rules, matched_rules
-from askwise.service.core.state.targets import EVERY_LABEL
+from askwise.service.core.state.settings import EVERY_LABEL
 from askwise.service.errors import InputError, explain
 from askwise.service.pipeline.word_tables import table_digest
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from askwise.models.features import Floats
-from askwise.service.core.state.config import DEFAULT_EMBEDDING
+from askwise.service.core.state.settings import DEFAULT_EMBEDDING
 from askwise.service.errors import InputError
 from askwise.service.pipeline.model_files import file_finder
 

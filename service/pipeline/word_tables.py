@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askwise.models.features.word_vectors import TokenTable, WordVectors
-from askwise.service.core.state.config import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
+from askwise.service.core.state.settings import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
 from askwise.service.errors import InputError
 from askwise.service.pipeline.model_files import file_finder
 

@@ -16,10 +16,10 @@ from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reports.annotations import Suspect
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.label_texts import texts_at, texts_bytes
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.queries import Round
-from askwise.service.core.state.rule_text import rules_bytes
+from askwise.service.core.state.revisions import texts_at, texts_bytes
+from askwise.service.core.state.rules import rules_bytes
 from askwise.service.core.training import Trained, name_labels, named_where
 from askwise.service.errors import quoted
 from askwise.service.messages import DeadLetter

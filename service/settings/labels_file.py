@@ -9,21 +9,22 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from askwise.service.core.state.rule_text import Kind, Rule, listed_rules
-from askwise.service.core.state.setting_types import Words, json_table
+from askwise.service.core.state.rules import Kind, Rule, listed_rules
+from askwise.service.core.state.settings import json_table, split_words
 from askwise.service.errors import InputError, explain
 
 _SUFFIXES = (".txt", ".toml", ".json")
+_Words = Annotated[tuple[str, ...], BeforeValidator(split_words)]
 
 
 class _Label(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     description: str = ""
-    keywords: Words = ()
-    implies: Words = ()
-    at_most_one: Words = ()  # the names of groups
-    exactly_one: Words = ()
+    keywords: _Words = ()
+    implies: _Words = ()
+    at_most_one: _Words = ()  # the names of groups
+    exactly_one: _Words = ()
 
 
 def _spelled_out(label: object) -> object:

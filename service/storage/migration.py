@@ -10,7 +10,6 @@ from dataclasses import replace
 from pydantic_core import from_json
 
 from askwise.service.core.instance import Json, is_part_of
-from askwise.service.core.state.config import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
 from askwise.service.core.state.entries import (
     FORMAT_VERSION,
     Answered,
@@ -21,6 +20,7 @@ from askwise.service.core.state.entries import (
     decode_entry,
 )
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
 
 DROPPED_TYPES = ("surveyed",)
 DROPPED = Unreadable("it is sound, but nothing to fold")

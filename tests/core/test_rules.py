@@ -10,9 +10,8 @@ from askwise.service.core.prediction import rules as deciding
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Configured
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.rule_changes import carried_rules, check_rules
-from askwise.service.core.state.rule_text import Rule, read_rules
-from askwise.service.core.state.rules import Rules
+from askwise.service.core.state.revisions import carried_rules, check_rules
+from askwise.service.core.state.rules import Rule, Rules, read_rules
 from askwise.service.errors import InputError
 from askwise.service.pipeline.revising import revised
 

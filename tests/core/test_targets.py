@@ -7,7 +7,7 @@ from askwise.models.kernel.fit import Fit
 from askwise.service import ActiveLearner, Predictor
 from askwise.service.core.prediction.thresholds import threshold_for
 from askwise.service.core.state.entries import decode_entry, encode_entry
-from askwise.service.core.state.targets import Target
+from askwise.service.core.state.settings import Target
 from askwise.service.errors import InputError
 
 LABELS = ["a", "b", "noise"]

@@ -5,7 +5,7 @@ import pytest
 
 from askwise.models import Features
 from askwise.service import InputError
-from askwise.service.core.state.config import DEFAULT_EMBEDDING
+from askwise.service.core.state.settings import DEFAULT_EMBEDDING
 from askwise.service.pipeline.embedder import Embedder
 from askwise.service.pipeline.model_files import file_finder
 from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel

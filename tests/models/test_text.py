@@ -8,7 +8,7 @@ from askwise.models import Features
 from askwise.models.features.hashing import hash_rows
 from askwise.models.features.words import words
 from askwise.service import ActiveLearner, InputError
-from askwise.service.core.state.config import DEFAULT_EMBEDDING
+from askwise.service.core.state.settings import DEFAULT_EMBEDDING
 from askwise.service.pipeline import by_name as catalog
 from askwise.service.pipeline.embedder import Embedder
 from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel

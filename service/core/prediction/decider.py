@@ -13,7 +13,7 @@ from askwise.models.posterior import PosteriorModel
 from askwise.service.core.prediction.rules import RuleKeeper, keeper_of
 from askwise.service.core.prediction.thresholds import Evidence, threshold_for
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.targets import Target, target_of
+from askwise.service.core.state.settings import Target, target_of
 from askwise.service.errors import InputError
 
 

@@ -16,9 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from askwise.models.features import Bools, Floats, Ints
-from askwise.service.core.state.rule_graph import OutOfSteps, RuleGraph, as_places
-from askwise.service.core.state.rule_text import read_rules
-from askwise.service.core.state.rules import Rules
+from askwise.service.core.state.rules import OutOfSteps, RuleGraph, Rules, as_places, read_rules
 
 _LEAST_MARGIN = 1e-6
 _FIRM = 1e7  # a label with a target gives way only to another

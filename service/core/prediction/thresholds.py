@@ -10,7 +10,7 @@ from askwise.models.base import Model
 from askwise.models.features import Floats
 from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons
-from askwise.service.core.state.targets import Target
+from askwise.service.core.state.settings import Target
 
 NEVER = 1.0  # no probability is above it
 # In standard errors. Among many labels some have a lucky run of answers, so it takes more of them

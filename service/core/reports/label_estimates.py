@@ -20,7 +20,7 @@ from askwise.service.core.prediction.thresholds import Evidence, threshold_for
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Estimated
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.targets import Target, target_of
+from askwise.service.core.state.settings import Target, target_of
 from askwise.service.core.state.votes import as_targets
 from askwise.service.core.training import Trained, is_alike
 

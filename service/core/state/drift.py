@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from askwise.service.core.state.config import MODEL_SETTINGS, StreamConfig
+from askwise.service.core.state.config import MODEL_SETTINGS, STRATEGY_SETTINGS, StreamConfig
 from askwise.service.core.state.entries import Asked
 from askwise.service.core.state.examples import Example, Examples
 from askwise.service.core.state.labels import LabelHistory
@@ -30,7 +30,7 @@ _FEWEST_AFTER = 64
 _SMALLEST_RISE = 0.15
 _DELTA = 0.05
 # Another value of one of these moves the error though the stream stays the same.
-_SETUP = {*MODEL_SETTINGS, "strategy", "strategy_params", "window", "decide"}
+_SETUP = {*MODEL_SETTINGS, *STRATEGY_SETTINGS, "window", "decide"}
 
 # These decide what a journal's model learns: changing one calls for a new MODEL_LAYOUT.
 LEAST_PROBABILITY = 0.1  # lower ones count as 0, so that saved files need not keep them

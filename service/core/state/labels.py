@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from askwise.service.core.state.config import label_key
-from askwise.service.core.state.rule_text import read_rules
-from askwise.service.core.state.rules import Rules
+from askwise.service.core.state.rules import Rules, read_rules
+from askwise.service.core.state.settings import label_key
 from askwise.service.core.state.votes import Judgement
 
 

@@ -8,7 +8,7 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.values import as_text, is_blank, is_missing, is_number, truth
 from askwise.service.files.options import ReadOptions

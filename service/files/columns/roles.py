@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from pathlib import Path
 
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns import names, tools, values
 from askwise.service.files.columns.labels import as_vector, readable

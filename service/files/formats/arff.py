@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 from xml.etree import ElementTree
 
 from askwise.service.core.instance import Json
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.source import InputFile, Lines
 from askwise.service.files.table import Labels, Reading, Role, Table, checked_rows, fault

@@ -6,7 +6,7 @@ from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.names import CellRow, is_familiar, named_records
 from askwise.service.files.columns.records import read_records

@@ -11,7 +11,7 @@ from typing import Any, cast
 from pydantic_core import from_json
 
 from askwise.service.core.instance import Json, check_tree
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.labels import check_names
 from askwise.service.files.columns.names import is_familiar

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from askwise.service.core.state.answers import Annotation
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.oracles.call.failures import WrongReturn, redacted
 from askwise.service.serialization.queries import QueryFields

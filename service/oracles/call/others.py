@@ -1,7 +1,7 @@
 """What other annotators have answered, so that the function is not paid for it again."""
 
 from askwise.service.core.state.answers import Annotation
-from askwise.service.core.state.config import label_key
+from askwise.service.core.state.settings import label_key
 from askwise.service.oracles.history import LabelsReader
 from askwise.service.serialization.answers import annotation_of, key_answered
 from askwise.service.serialization.queries import Key, QueryFields, key_of

@@ -5,8 +5,9 @@ import logging
 from pydantic_core import from_json
 
 from askwise.service.core.instance import Instance, Json
-from askwise.service.core.state.config import LABEL_TEXTS, MAX_LABEL_LENGTH, label_key
+from askwise.service.core.state.config import LABEL_TEXTS
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import MAX_LABEL_LENGTH, label_key
 from askwise.service.core.state.votes import NOTHING, Judgement
 from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import LabelChanges, reconfigure

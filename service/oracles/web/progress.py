@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.targets import target_of
+from askwise.service.core.state.settings import target_of
 from askwise.service.operations.status import stream_status
 from askwise.service.settings import Topics
 from askwise.service.timer import Timer
