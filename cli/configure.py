@@ -1,6 +1,5 @@
 """askwise configure"""
 
-from contextlib import closing
 from typing import Annotated, Any
 
 from typer import Option
@@ -10,6 +9,7 @@ from askwise.cli.console import counted
 from askwise.cli.stream_options import takes_stream_flags
 
 
+@options.on_stream
 @takes_stream_flags
 def configure(
     *,
@@ -31,9 +31,7 @@ def configure(
         int | None,
         Option(metavar="N", min=1, help="The length of vectors. Answers for others are set aside."),
     ] = None,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    open_stream: options.OpenStream,
 ) -> None:
     """Change a stream's labels, budget, model or strategy. Its workers follow at once.
 
@@ -47,27 +45,22 @@ def configure(
         resize,
         spelled_changes,
     )
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.storage.journal import Journal, read_ledger
-    from askwise.service.transports import connect
 
-    settings = load_settings(config, name=name, broker=broker, **stream)
+    opened = open_stream(**stream)
     labels = LabelChanges(
         add_label or (), rename_label or (), retire_label or (), add_rule or (), drop_rule or ()
     )
     # An old settings file must not undo earlier changes along the way.
     only = stream.keys() if stream or width or labels != LabelChanges() else None
-    settings = settings.model_copy(
+    settings = opened.settings.model_copy(
         update={k: stream[k] for k in (*LABEL_TEXTS, "decide") if k in stream}
     )
-    topics = Topics.of(settings)
-    with connect(settings, create=False) as transport:
-        ledger = read_ledger(transport, topics)
+    with opened:
+        ledger = opened.recorded()
         if "labels" in (settings.stream_changes() if only is None else only):
-            keep_answers(transport, settings, ledger)
-        with closing(Journal(transport, topics.journal, ledger)) as journal:
-            changes = reconfigure(journal, settings, only, labels)
-            changes |= resize(journal, width) if width else {}
+            keep_answers(opened.transport, settings, ledger)
+        changes = reconfigure(opened.journal, settings, only, labels)
+        changes |= resize(opened.journal, width) if width else {}
     for setting, before, after in spelled_changes(changes):
         print(f"{setting}: {before} -> {after}")
     if "width" in changes and (set_aside := ledger.examples.set_aside()):

@@ -104,7 +104,7 @@ def export(
 def _export_pending(
     file: Path | None, stream: "Stream", annotator: str | None, force: bool
 ) -> None:
-    from askwise.service.operations.pending_export import SUFFIXES, export_pending
+    from askwise.service.operations.pending import SUFFIXES, export_pending
     from askwise.service.operations.pending_files import config_path
 
     if file is None or file.suffix.lower() not in SUFFIXES:

@@ -15,7 +15,7 @@ from askwise.service.errors import AskwiseError, InputError, quoted
 if TYPE_CHECKING:
     from askwise.service.files import OnProgress, ReadOptions, Table
     from askwise.service.operations.corrections import CorrectionCheck
-    from askwise.service.operations.pending_answers import Fate
+    from askwise.service.operations.pending import Fate
     from askwise.service.operations.pending_files import Filled
     from askwise.service.operations.send import Sender, SendPlan
     from askwise.service.settings import Settings
@@ -124,7 +124,7 @@ def _send_answers(
     file: Path, rows: Sequence["Filled | None"], stream: "Stream", plan: "SendPlan"
 ) -> None:
     """Nothing is sent unless every row can be read."""
-    from askwise.service.operations.pending_answers import SENT, send_filled, sort_out
+    from askwise.service.operations.pending import SENT, send_filled, sort_out
 
     if plan.rate or plan.limit or plan.shuffle:
         raise InputError(f"{file} holds answers to queries: drop --rate, --limit and --shuffle")
@@ -154,7 +154,7 @@ def _signed(rows: list["Filled"], annotator: str | None) -> list["Filled"]:
 
 
 def _notes(fates: Mapping["Fate", Sequence["Filled"]]) -> Iterator[str]:
-    from askwise.service.operations.pending_answers import Fate
+    from askwise.service.operations.pending import Fate
 
     notes = {
         Fate.REPLACES: "Replaced {} given under the same name, or with no name",

@@ -14,6 +14,7 @@ from askwise.cli.stream_options import takes_stream_flags
 log = logging.getLogger(__name__)
 
 
+@options.on_stream
 @takes_stream_flags
 def serve(
     *,
@@ -39,9 +40,7 @@ def serve(
         ),
     ] = None,
     log_format: Annotated[str | None, Option(help="plain or json.", show_default="plain")] = None,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    open_stream: options.OpenStream,
 ) -> None:
     """Run a worker. Start more of them for more throughput.
 
@@ -49,22 +48,18 @@ def serve(
     """
     from askwise.service.http import listen, serving
     from askwise.service.process import start_logging, stop_on_signals
-    from askwise.service.settings import load_settings
     from askwise.service.worker.metrics import Health, Metrics
     from askwise.service.worker.routes import worker_app
     from askwise.service.worker.runner import Runner
 
-    settings = load_settings(
-        config,
-        name=name,
-        broker=broker,
+    settings = open_stream(
         **stream,
         http=http,
         predictions=predictions,
         predictions_format=predictions_format,
         start_from=start_from,
         log_format=log_format,
-    )
+    ).settings
     start_logging(settings)
     metrics, health, stop = Metrics(), Health(), Event()
     runner = Runner(settings, metrics, health, stop)

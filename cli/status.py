@@ -38,15 +38,13 @@ def status(
     open_stream: options.OpenStream,
 ) -> None:
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
-    from askwise.service.operations.status import stream_status
-    from askwise.service.operations.target_status import target_status
+    from askwise.service.operations.status import stream_status, target_status
 
     with open_stream() as stream:
-        transport, settings, topics = stream.transport, stream.settings, stream.topics
         with progress_bar("Reading the journal") as update:
             ledger, found = stream.view(update)
-        report = stream_status(transport, topics, ledger)
-        report["targets"] = target_status(ledger, settings)
+        report = stream_status(stream.transport, stream.topics, ledger)
+        report["targets"] = target_status(ledger, stream.settings)
     report["answers_waiting"] = None if found.refusal else found.answers
     if as_json:
         print(json.dumps(report, indent=2))

@@ -1,21 +1,28 @@
 """A stream's state, read from its journal and commits. No worker has to be running."""
 
+import logging
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from askwise.service.core.reports.accuracy import accuracy
 from askwise.service.core.reports.annotations import agreement, rule_breaks, suspects
-from askwise.service.core.reports.label_estimates import label_estimates
+from askwise.service.core.reports.label_estimates import label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import quality
 from askwise.service.core.state.budget import Rate
 from askwise.service.core.state.entries import Progress
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import target_of
+from askwise.service.core.training import training_job
+from askwise.service.errors import AskwiseError
+from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_starts
 from askwise.service.serialization.write import rfc3339, suspect_rows
-from askwise.service.settings import Topics
+from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Position, Transport
+
+log = logging.getLogger(__name__)
 
 
 def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[str, Any]:
@@ -135,3 +142,19 @@ def _drift(ledger: Ledger) -> dict[str, Any]:
     ]
     forgotten = ledger.training_start()
     return {"changes": changes, "forgotten": forgotten, "label_changes": label_changes}
+
+
+def target_status(ledger: Ledger, settings: Settings) -> dict[str, dict[str, Any]] | None:
+    """What the targets cost. That takes the model, so it is only built where there are any.
+
+    None if it cannot be built here, which must not hide the rest of the status.
+    """
+    config = ledger.config
+    if not any(target_of(config.decide, label) for label in config.labels):
+        return {}
+    try:
+        pipeline = build_pipeline(config, allowed_modules(settings))
+        return targets(config, training_job(None, pipeline, ledger)())
+    except AskwiseError as error:
+        log.warning("the targets are not shown: %s", error)
+        return None

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from askwise.cli.main import app
 from askwise.service import InputError
 from askwise.service.core.state.entries import Doubted, encode_entry
-from askwise.service.operations.pending_export import export_pending
+from askwise.service.operations.pending import export_pending
 from askwise.service.settings import Topics, load_settings
 from askwise.service.storage.journal import ledger_of
 from askwise.service.transports import connect
@@ -187,6 +187,18 @@ def test_a_second_opinion_needs_another_person_and_outlives_a_file_sent_twice(st
     assert "another person's opinion" in send("second.csv", "--annotator", "ann")
     assert "tied with another" in send("second.csv", "--annotator", "bob")
     assert answers() == {ZERO: {"ann": ["bug"], "bob": ["billing"]}}
+
+
+def test_the_first_round_stays_correctable_while_a_second_opinion_is_open(start):
+    answers = start(second_opinions=1)
+    askwise("export", "--pending", "first.csv")
+    fill("first.csv", {ZERO: BUG})
+    send("first.csv", "--annotator", "ann")
+    answers()
+    for marks in BILLING, {"label:bug": ""}:
+        fill("first.csv", {ZERO: marks})
+        assert "Replaced 1 answer" in send("first.csv", "--annotator", "ann")
+    assert answers() == {ZERO: {"ann": ["billing"]}}
 
 
 def test_a_changed_mark_replaces_the_earlier_answer(start):

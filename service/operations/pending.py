@@ -1,20 +1,72 @@
-"""Filled-in queries, held against what the stream has come to since they were exported."""
+"""The open queries as a file for people to answer away from the stream, and their answers in it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.queries import Round
+from askwise.service.core.state.revisions import texts_at
 from askwise.service.core.state.votes import Judgement
-from askwise.service.errors import did_you_mean, quoted
+from askwise.service.errors import InputError, did_you_mean, quoted
+from askwise.service.files.options import ReadOptions
 from askwise.service.files.table import fault
 from askwise.service.operations.corrections import CorrectionCheck
-from askwise.service.operations.pending_files import Filled
+from askwise.service.operations.pending_files import Filled, read_filled, write_sheet, write_tasks
 from askwise.service.serialization.answers import answer_record, answer_to
+from askwise.service.serialization.queries import QueryFields
+from askwise.service.serialization.write import query_fields
 from askwise.service.settings import Settings, Topics
+from askwise.service.storage.output import Kind, Output
 from askwise.service.transports.base import Transport
 
+SUFFIXES = (".csv", ".xlsx", ".json")
+_QUERIES = Kind(
+    "an earlier export of queries", lambda path: read_filled(path, ReadOptions()) is not None
+)
 _LONGEST_NAME = 200  # as in `messages.Answer`
+
+
+def export_pending(
+    ledger: Ledger, path: Path, stream: str, annotator: str | None, force: bool = False
+) -> int:
+    """Oldest first, and only those that `annotator` may answer. Returns how many."""
+    queries = [
+        _as_of_now(latest, ledger)
+        for id_, latest in ledger.pending.items()
+        if annotator is None or ledger.may_answer(id_, annotator)
+    ]
+    if not queries:
+        return 0
+    output = Output(path, _QUERIES, force)
+    if not force:
+        _check_nothing_is_lost(ledger, path)
+    if path.suffix.lower() == ".json":
+        write_tasks(output, queries, ledger.revision, stream)
+    else:
+        descriptions = queries[0].get("label_descriptions", {})
+        labels = {name: descriptions.get(name, "") for name in ledger.labels.current.names}
+        write_sheet(output, queries, labels, ledger.revision, annotator)
+    return len(queries)
+
+
+def _as_of_now(query: Round, ledger: Ledger) -> QueryFields:
+    """One file has one set of labels, whichever its queries were asked with."""
+    fields, labels = query_fields(query, ledger), ledger.labels
+    suggested = labels.current.named(labels.numbers(fields["suggested"], query.asked.revision))
+    now = {"label_set": list(labels.current.names), "suggested": suggested}
+    return fields | now | texts_at(ledger, ledger.revision)
+
+
+def _check_nothing_is_lost(ledger: Ledger, path: Path) -> None:
+    advice = "send it with `askwise send --labelled` first, or choose another name"
+    rows = read_filled(path, ReadOptions()) or []
+    for id_, round_ in (row.key for row in rows if row):
+        query, past = ledger.pending.get(id_), ledger.erased.past_rounds(id_)
+        is_open = query is not None and ledger.public_round(query.asked) == round_
+        if is_open or (round_ > past and id_ not in ledger.examples.by_id):
+            cause = f"holds answers that were not sent, such as for {quoted(id_)}"
+            raise InputError(f"{path} {cause}; {advice}")
 
 
 class Fate(Enum):
@@ -22,7 +74,7 @@ class Fate(Enum):
     REPLACES = auto()  # the same annotator's earlier answer
     KNOWN = auto()
     OUTDATED = auto()  # the same annotator has answered a later round
-    OWN_OPINION = auto()  # a second opinion from who gave the first
+    OWN_OPINION = auto()  # where the query waits for someone else
     ERASED = auto()
     RETIRED = auto()  # all that it judges
 
@@ -63,24 +115,20 @@ def _fate(row: Filled, ledger: Ledger, overrules: bool) -> tuple[Fate, Filled]:
         if not named:
             return Fate.RETIRED, row
         row = row._replace(verdict=named)
-    example = ledger.examples.by_id.get(id_)
+    query, example = ledger.queries.of(id_), ledger.examples.by_id.get(id_)
     earlier = example.votes.get(row.annotator) if example else None
-    if earlier is None:
-        return Fate.NEW, row
-    if repeat := ledger.queries.of(id_).repeat:
-        is_repeat = row.key.round == repeat.asked.round + erased.past_rounds(id_)
-        answered_since = earlier.source.timestamp > repeat.time
-        if is_repeat and not answered_since:
-            is_own = repeat.asked.reason == "second-opinion"
-            return Fate.OWN_OPINION if is_own else Fate.NEW, row
-        if is_repeat and row.annotator in repeat.asked.not_for:
-            return Fate.OWN_OPINION, row
-        if is_repeat and row.verdict is None:  # declining to look again takes nothing back
-            return Fate.KNOWN, row
-        if not is_repeat and answered_since and earlier.judgement != judgement:
+    is_same = earlier and earlier.judgement == judgement and earlier.overrules >= overrules
+    has_replied = row.annotator in query.steps
+    if query.repeat and row.key.round < ledger.public_round(query.repeat.asked):
+        if has_replied and earlier and earlier.judgement != judgement:
             return Fate.OUTDATED, row
-    is_same = earlier.judgement == judgement and earlier.overrules >= overrules
-    return Fate.KNOWN if is_same else Fate.REPLACES, row
+    elif not ledger.may_answer(id_, row.annotator):
+        return Fate.KNOWN if is_same and not query.repeat else Fate.OWN_OPINION, row
+    elif query.repeat and not has_replied:
+        return Fate.NEW, row
+    elif query.repeat and row.verdict is None:  # declining to look again takes nothing back
+        return Fate.KNOWN, row
+    return Fate.KNOWN if is_same else Fate.REPLACES if earlier else Fate.NEW, row
 
 
 def _translated(row: Filled, ledger: Ledger) -> tuple[Judgement, dict[str, bool]]:
