@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from askwise.models import Features, Lessons
 from askwise.models.cbm import CBM
-from askwise.models.mixture.label_sets import sampled_mode
+from askwise.models.mixture import sampled_mode
 from askwise.service.errors import InputError
 from askwise.service.files.dataset import load_dataset
 from askwise.strategies import Context

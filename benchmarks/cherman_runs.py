@@ -20,7 +20,7 @@ from askwise.models.adapters import adapt
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.training import Pipeline
 from askwise.service.files import load_dataset
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.pipeline.building import build_pipeline
 from askwise.strategies.uniform import Random
 
 QUERIES = 100  # the paper does not say

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 
 from askwise.evaluation.measures import micro_f1
 from askwise.service.core.state.settings import DEFAULT_EMBEDDING
-from askwise.service.pipeline.sentence_model import SentenceModel
+from askwise.service.pipeline.embedding import SentenceModel
 
 PENALTIES = (0.3, 0.03, 0.003)  # scikit-learn's 1 / C
 FOLDS = 5

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from askwise.service.core.state.entries import Answered, Asked
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import training_job
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.pipeline.building import build_pipeline
 from askwise.service.storage.journal import Journal
 
 FEATURES, LABELS = 100, 14

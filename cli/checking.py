@@ -36,7 +36,7 @@ def review(
 ) -> None:
     """List the answers that the model doubts most, and optionally have them checked."""
     from askwise.service.operations.review import most_doubted
-    from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
+    from askwise.service.pipeline.building import allowed_modules, build_pipeline
 
     if to_others and not send:
         raise InputError("--to-others says who is asked again, so it needs --send")

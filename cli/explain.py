@@ -48,7 +48,7 @@ def explain(
         raise InputError("give one of TEXT, --row JSON and --id ID")
 
     from askwise.service.core import explanation
-    from askwise.service.learner.read_x import RowReader
+    from askwise.service.learner.inputs import RowReader
     from askwise.service.operations.predict import check_alike
 
     with open_stream() as stream:

@@ -45,7 +45,7 @@ def web(
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.web import WebOracle, listen_safely, web_app
     from askwise.service.oracles.web.own_model import OwnModel
-    from askwise.service.pipeline.by_name import allowed_modules
+    from askwise.service.pipeline.building import allowed_modules
     from askwise.service.process import start_logging, stop_on_signals
     from askwise.service.settings import Topics, load_settings
     from askwise.service.transports import connect

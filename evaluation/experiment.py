@@ -28,8 +28,8 @@ from askwise.service.core.training import Pipeline
 from askwise.service.errors import InputError, explain
 from askwise.service.files import Dataset
 from askwise.service.learner.active_learner import ActiveLearner
-from askwise.service.learner.read_x import RowReader
-from askwise.service.pipeline.by_name import build_pipeline, modules_named
+from askwise.service.learner.inputs import RowReader
+from askwise.service.pipeline.building import build_pipeline, modules_named
 
 HOLDOUT_FOLDS = 3  # without cross-validation, a run tests on one of this many parts
 _POINTS = 25  # on a stream's curve; more would cost more than the learning

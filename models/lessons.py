@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from askwise.models.features import Bools, Features, Floats, Ints
-from askwise.models.features.cues import Meaning
+from askwise.models.features.label_priors import Meaning
 
 
 @dataclass(frozen=True)

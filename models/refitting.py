@@ -1,4 +1,7 @@
-"""The base of models that have no update step, and are fitted to the whole labelled set."""
+"""Fixed positions in the log for a model's costly work, and models that are only refitted.
+
+The positions depend on the log's length alone, so the batches in which it was read do not matter.
+"""
 
 from abc import abstractmethod
 from copy import copy
@@ -7,7 +10,20 @@ from typing import Self
 from askwise.models.base import Model
 from askwise.models.features import Features, Floats
 from askwise.models.lessons import Lessons, read
-from askwise.models.schedule import stretch
+
+
+def stretch(position: int, growth: float) -> range:
+    """From the last milestone at or before `position` up to the next one.
+
+    Milestones start at 0, and each is `growth` times the one before, or else one more.
+    """
+    start = 0
+    while True:
+        stop = max(start + 1, int(start * growth))
+        if stop > position:
+            return range(start, stop)
+        start = stop
+
 
 # Every answer counts at once up to 1,000, and after that within 0.2% more answers.
 _GROWTH = 1.002

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from askwise.models.base import Prediction
 from askwise.models.features import Features, Floats, Matrix
-from askwise.models.features.min_max import Ranges
+from askwise.models.features.scaling import Ranges
 from askwise.models.lessons import Lessons
 from askwise.models.parameters import number
 from askwise.models.refitting import RefittingModel

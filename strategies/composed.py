@@ -8,9 +8,8 @@ import numpy as np
 from askwise.models.base import Model, Prediction
 from askwise.models.features import Features, Floats
 from askwise.models.parameters import one_of
-from askwise.strategies.aggregation import AGGREGATIONS
+from askwise.strategies.aggregation import AGGREGATIONS, judge
 from askwise.strategies.base import Context, Selection, Strategy, highest
-from askwise.strategies.margins import judge
 from askwise.strategies.registry import REFUSED
 
 __all__ = ["Composed"]

@@ -12,9 +12,8 @@ from askwise.models.base import Model, Prediction
 from askwise.models.features import Features, Floats
 from askwise.models.parameters import one_of
 from askwise.models.registry import MODELS
-from askwise.strategies.aggregation import AGGREGATIONS
+from askwise.strategies.aggregation import AGGREGATIONS, judge, margins
 from askwise.strategies.base import Context, Selection, Strategy, highest
-from askwise.strategies.margins import judge, margins
 from askwise.strategies.registry import REFUSED
 
 __all__ = ["Disagreement"]

@@ -8,9 +8,8 @@ from askwise.models.base import Model, Prediction
 from askwise.models.features import Features, Floats, Ints
 from askwise.models.lessons import Lessons
 from askwise.models.transductive import knowing
-from askwise.strategies.aggregation import at_least_one
+from askwise.strategies.aggregation import at_least_one, judge, margins
 from askwise.strategies.base import Context, Selection, Strategy, highest
-from askwise.strategies.margins import judge, margins
 
 __all__ = ["Mmc", "Mml"]
 

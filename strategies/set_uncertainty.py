@@ -5,8 +5,7 @@ from scipy.special import entr
 
 from askwise.models.base import Model
 from askwise.models.features import Features, Ints
-from askwise.models.mixture import MixtureModel, component_count, mixtures
-from askwise.models.mixture.label_sets import STEPS, entropy, mode
+from askwise.models.mixture import STEPS, MixtureModel, component_count, entropy, mixtures, mode
 from askwise.models.parameters import number, whole_number
 from askwise.models.transductive import knowing
 from askwise.strategies.base import Context, Selection, Strategy, highest

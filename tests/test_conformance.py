@@ -17,7 +17,7 @@ from askwise.models.registry import MODELS
 from askwise.models.svm import SvmModel
 from askwise.service import ActiveLearner, InputError
 from askwise.service.core.state.config import StreamConfig
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.pipeline.building import build_pipeline
 from askwise.strategies import Strategy
 from askwise.strategies.registry import STRATEGIES
 from support.cases import sampled

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from river import base, linear_model, optim
 from scipy.special import expit
 
-from askwise.models.adapters.one_pass import OnePassModel
+from askwise.models.adapters.base import OnePassModel
 from askwise.models.base import Prediction
 from askwise.models.features import Features, Floats, Matrix
 from askwise.models.lessons import Lessons

@@ -9,8 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
-from askwise.models.adapters.inputs import Inputs
-from askwise.models.adapters.one_pass import OnePassModel
+from askwise.models.adapters.base import Inputs, OnePassModel
 from askwise.models.base import Model, Prediction
 from askwise.models.features import Features, Floats, Matrix
 from askwise.models.lessons import Lessons

@@ -1,17 +1,119 @@
 """Rows of features, as every model and strategy receives them."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from itertools import count
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from askwise.models.features.gaps import Gapped, filled_rows, padded, without_gaps
-from askwise.models.features.occurrences import SplitTexts
+_MOST_PADDING = 2**20  # in cells
+
+
+@dataclass(frozen=True)
+class Gapped:
+    """Stands for the array that has `vectors` in `rows`, which ascend, and NaN in all others."""
+
+    vectors: NDArray[Any]
+    rows: NDArray[Any]
+    length: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.length, self.vectors.shape[1]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, rows: Any) -> Any:
+        places = np.full(self.length, -1)
+        places[self.rows] = np.arange(len(self.rows))
+        places = places[rows]
+        if not places.ndim:
+            return self.vectors[places] if places >= 0 else np.full(self.shape[1], np.nan)
+        filled = np.flatnonzero(places >= 0)
+        return padded(self.vectors[places[filled]], filled, len(places))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        whole = np.full(self.shape, np.nan, dtype)
+        whole[self.rows] = self.vectors
+        return whole
+
+    def sparse(self) -> Any:
+        """With empty rows for the gaps, as among sparse vectors."""
+        cells = sp.coo_array(self.vectors)
+        rows = self.rows[cells.row].astype(np.int32)
+        return sp.csr_array((cells.data, (rows, cells.col)), shape=self.shape)
+
+
+def padded(vectors: NDArray[Any], rows: NDArray[Any], length: int) -> Any:
+    """A plain array, unless its rows of NaN would take much room."""
+    if len(rows) == length:
+        return vectors
+    gapped = Gapped(vectors, rows, length)
+    is_cheap = (length - len(rows)) * vectors.shape[1] <= _MOST_PADDING
+    return np.asarray(gapped) if is_cheap else gapped
+
+
+def without_gaps(block: Any) -> Any:
+    return block.vectors if isinstance(block, Gapped) else block
+
+
+def filled_rows(block: Any) -> NDArray[Any]:
+    return block.rows if isinstance(block, Gapped) else np.arange(block.shape[0])
+
+
+class Occurrences(NamedTuple):
+    distinct: list[str]
+    places: NDArray[Any]  # among the distinct words, of each word of each text
+    starts: NDArray[Any]  # where each text's places begin, and then their end
+
+    @staticmethod
+    def of(texts: Iterable[Iterable[str]]) -> "Occurrences":
+        numbers = defaultdict[str, int](count().__next__)
+        places: list[int] = []
+        starts, number = [0], numbers.__getitem__
+        for words in texts:
+            places += map(number, words)
+            starts.append(len(places))
+        as_array = np.fromiter(places, np.int32, len(places))
+        return Occurrences(list(numbers), as_array, np.array(starts, np.int32))
+
+    def matrix(self) -> Any:
+        """Texts x distinct words, with an entry each time that a word occurs."""
+        entries = (np.ones(len(self.places), np.float32), self.places, self.starts)
+        return sp.csr_array(entries, shape=(len(self.starts) - 1, len(self.distinct)), copy=True)
+
+    def split(self, pieces_of: Callable[[str], Iterable[str]]) -> "Occurrences":
+        """With each word replaced by its pieces."""
+        pieces = Occurrences.of(map(pieces_of, self.distinct))
+        each = pieces.matrix()[self.places]
+        return Occurrences(pieces.distinct, each.indices, each.indptr[self.starts])
+
+    def between(self, first: int, end: int) -> "Occurrences":
+        """Of the texts from `first` up to `end`."""
+        places = self.places[self.starts[first] : self.starts[end]]
+        used = np.bincount(places) > 0
+        distinct = [self.distinct[place] for place in np.flatnonzero(used).tolist()]
+        renumbered = np.cumsum(used, dtype=np.int32).take(places) - 1
+        return Occurrences(distinct, renumbered, self.starts[first : end + 1] - self.starts[first])
+
+
+class SplitTexts(list[str]):
+    """Texts that bring their whole words along, so that word vectors need not find them again."""
+
+    def __init__(self, texts: Iterable[str], words: Occurrences) -> None:
+        super().__init__(texts)
+        self.words = words
+
+    def between(self, first: int, end: int) -> "SplitTexts":
+        return SplitTexts(self[first:end], self.words.between(first, end))
+
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]

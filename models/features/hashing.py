@@ -1,6 +1,10 @@
-"""Names and words become column numbers by a hash, so there is no vocabulary to fit or share."""
+"""Text into words, in any script, and names and words into column numbers by a hash."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import groupby
 from typing import Any
 from zlib import crc32
 
@@ -15,9 +19,95 @@ from askwise.models.features.features import (
     Floats,
     Ints,
     Matrix,
+    Occurrences,
+    SplitTexts,
 )
-from askwise.models.features.occurrences import Occurrences, SplitTexts
-from askwise.models.features.words import folded, has_unspaced, pieces_of, stems, whole_words
+
+# A word of letters is cut to this many, which joins its inflections in most languages.
+_STEM = 5
+# For `bytes.translate`, which is several times as fast as a regular expression.
+_SPACED = re.sub(rb"[^\w?!\x80-\xff]", b" ", bytes(range(256))).lower()
+_CASE_BREAK = re.compile(r"[_-]|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# Thai to Tibetan, Myanmar, Khmer, kana, Han and Hangul, whose words have no spaces between them
+# or take their particles without one.
+_UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3"
+    "\U00020000-\U0003ffff"
+)
+_ANY_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_PLAIN_WORD = re.compile(r"\w+(?:'[A-Za-z]+)*|[?!]")
+
+
+def folded(text: str) -> str:
+    """One spelling for all that differ only in letter case or in Unicode form."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def words(text: str) -> list[str]:
+    """Words, `?`, `!` and symbols such as emoji; for unspaced scripts, letters and their pairs."""
+    found = whole_words(text)
+    if not text.isascii() and has_unspaced(found):
+        found = [piece for word in found for piece in pieces_of(word)]
+    return stems(found)
+
+
+def stems(uncut: Iterable[str]) -> list[str]:
+    return [word[:_STEM] if word.isalpha() else word for word in uncut]
+
+
+def has_unspaced(found: Iterable[str]) -> bool:
+    joined = "".join(found)
+    return not joined.isascii() and bool(_ANY_UNSPACED.search(joined))
+
+
+def pieces_of(word: str) -> list[str]:
+    """The letters and their pairs in a run of an unspaced script. Any other word stays whole."""
+    return [*word, *map(str.__add__, word, word[1:])] if _ANY_UNSPACED.match(word) else [word]
+
+
+def whole_words(text: str) -> list[str]:
+    """As `words`, but uncut, to be looked up. A run of an unspaced script stays in one piece."""
+    plain = text.isascii()
+    encoded = (text if plain else folded(text)).encode(errors="ignore")
+    pieces = encoded.translate(_SPACED).decode().replace("?", " ? ").replace("!", " ! ").split()
+    if plain:
+        return pieces
+    find = _any_token().findall
+    return [word for piece in pieces for word in ((piece,) if piece.isascii() else find(piece))]
+
+
+def word_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the words stand, with "don't" as one. In unspaced scripts, each pair of letters."""
+    for match in (_PLAIN_WORD if text.isascii() else _any_word()).finditer(text):
+        start, end = match.span()
+        if end - start > 2 and _ANY_UNSPACED.match(text, start):
+            yield from ((at, at + 2) for at in range(start, end - 1))
+        else:
+            yield start, end
+
+
+def name_as_words(name: str) -> str:
+    """Splits snake_case, kebab-case and camelCase."""
+    return " ".join(_CASE_BREAK.sub(" ", name).split())
+
+
+@cache
+def _any_token() -> re.Pattern[str]:
+    # Python's \w leaves out combining marks, which would split Hindi or Tamil at every vowel.
+    marks, symbols = _ranges("Mn", "Mc"), _ranges("So")
+    word = rf"[^\W{_UNSPACED}](?:[^\W{_UNSPACED}]|[{marks}])*+"
+    return re.compile(rf"[{_UNSPACED}]+|{word}|[{symbols}]")
+
+
+@cache
+def _any_word() -> re.Pattern[str]:
+    return re.compile(rf"(?:{_any_token().pattern})(?:['\u2019][A-Za-z]+)*|[?!\uff1f\uff01]")
+
+
+def _ranges(*categories: str) -> str:
+    runs = groupby(map(chr, range(0x80, 0x1FB00)), lambda c: unicodedata.category(c) in categories)
+    return "".join(f"{run[0]}-{run[-1]}" for wanted, signs in runs if wanted and (run := [*signs]))
+
 
 _LONGEST_CATEGORY = 3  # in words; a longer string is prose
 LONGEST_NAME = 60  # in characters, for scripts without spaces

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from askwise.models.features.features import Floats, Matrix
-from askwise.models.features.occurrences import Occurrences, SplitTexts
-from askwise.models.features.words import whole_words
+from askwise.models.features.features import Floats, Matrix, Occurrences, SplitTexts
+from askwise.models.features.hashing import whole_words
 
 MOST_CHARACTERS = 20_000  # of a text; what follows counts by its words alone
 _LONGEST_WORD = 40

@@ -1,19 +1,55 @@
-"""From regression scores to probabilities and decisions, with one rule for all labels."""
+"""From regression scores and single keywords to probabilities, and from those to decisions.
+
+One kernel for all labels treats every word alike, so a word that settles a label drowns among a
+row's other words. Counting finds such a word from two or three answers.
+
+Theory puts the best threshold for an F1 at half of that F1.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import lsq_linear
-from scipy.special import expit
+from scipy.special import betaln, expit, logit
 
-from askwise.models.features import Floats
-from askwise.models.kernel.thresholds import THRESHOLDS
+from askwise.models.features import Floats, Matrix
+from askwise.models.features.features import unchecked_csr
+
+_CUTS = 499  # odd, so that no cut falls on a round probability that many rows may share
+
+
+def micro_thresholds(probabilities: Floats, targets: Floats) -> Floats:
+    """One cut for all labels: midway between the cut with the best F1, and half of that F1."""
+    judged = ~np.isnan(targets)
+    truth = targets[judged]
+    bins = np.minimum(probabilities[judged] * _CUTS, _CUTS - 1).astype(int)
+    hits = np.bincount(bins, truth, _CUTS)[::-1].cumsum()[::-1]
+    predicted = np.bincount(bins, minlength=_CUTS)[::-1].cumsum()[::-1]
+    f1 = 2 * hits / (predicted + truth.sum())
+    best_cut = np.median(np.flatnonzero(f1 == f1.max())) / _CUTS
+    return np.full(targets.shape[1], (best_cut + f1.max() / 2) / 2)
+
+
+def macro_thresholds(probabilities: Floats, targets: Floats) -> Floats:
+    """A cut for each label, at half of the best F1 that the probabilities lead one to expect.
+
+    A rare label has too few positives to measure its F1 on them.
+    """
+    ranked = -np.sort(-probabilities, axis=0)
+    predicted = np.arange(1, len(ranked) + 1)[:, None]
+    expected = 2 * ranked.cumsum(axis=0) / (predicted + ranked.sum(axis=0))
+    return np.asarray(expected.max(axis=0) / 2)
+
+
+THRESHOLDS = {"micro": micro_thresholds, "macro": macro_thresholds}
+
 
 # The terms: the score, its log, its gap to the row's top score, its lift over the base rate in
 # standard deviations, the evidence of keywords, the log base rate, and a constant. Where there are
-# cues, three more follow: see `cue_terms`.
+# label priors, three more follow: see `prior_terms`.
 _PRIOR = np.array([5.0, 0, 0, 0, 0.75, 0, -2.5, 0, 0, 0])
 _PULL = np.array([0.3, 1, 0.3, 1, 2, 1, 0.1, 1, 1, 1])
 # A higher score never lowers a probability, which a few leave-one-out scores may well suggest.
@@ -28,14 +64,14 @@ class Signs(NamedTuple):
     scores: Floats
     base_rates: Floats
     evidence: Floats | None  # of keywords
-    cue_terms: Sequence[Floats] = ()
+    prior_terms: Sequence[Floats] = ()
 
 
-def cue_terms(scores: Floats, cues: Floats, positives: Floats) -> list[Floats]:
-    """The mean cue; the same while a label has few positives; and the row's other scores."""
-    if not len(cues):
+def prior_terms(scores: Floats, label_priors: Floats, positives: Floats) -> list[Floats]:
+    """The mean prior; the same while a label has few positives; and the row's other scores."""
+    if not len(label_priors):
         return []
-    mean, claimed = cues.mean(axis=0), np.maximum(scores, 0).sum(axis=1, keepdims=True)
+    mean, claimed = label_priors.mean(axis=0), np.maximum(scores, 0).sum(axis=1, keepdims=True)
     return [mean, mean * (2 / (1 + positives)).astype(mean.dtype), -claimed]
 
 
@@ -121,3 +157,76 @@ def _logistic_regression(terms: Floats, truth: Floats) -> Floats:
             step /= 2
         weights, reached = weights + step, lower
     return weights
+
+
+_PRIOR_ODDS = 0.003  # that a given word bears on a given label
+
+
+class _Tallies(NamedTuple):
+    """For pairs of a word and a label, among the rows that judge the label."""
+
+    both: Floats
+    word: Floats
+    label: Floats
+    rows: Floats
+
+
+@dataclass(frozen=True)
+class Keywords:
+    strengths: Floats  # columns x labels, to the fourth power: a row's strongest word rules its sum
+
+    @staticmethod
+    def fit(rows: Matrix, targets: Floats) -> tuple["Keywords | None", Floats]:
+        """Also returns the evidence that each row would get, had it not been counted."""
+        if not rows.nnz or not (targets == 1).any():
+            return None, np.zeros(targets.shape)
+        present = _presence(rows)
+        judged = (~np.isnan(targets)).astype(np.float32)
+        positive = (targets == 1).astype(np.float32)
+        together = sp.coo_array(present.T @ sp.csr_array(positive))
+        words, labels = together.coords
+        word_counts = present.sum(axis=0)[words]
+        if not judged.all():
+            word_counts = (present.T @ judged)[words, labels]
+        both, word, label, count = (
+            np.asarray(each, dtype=np.float64)
+            for each in (together.data, word_counts, positive.sum(0)[labels], judged.sum(0)[labels])
+        )
+
+        def table(tallies: _Tallies) -> Floats:
+            strengths = np.zeros(together.shape, dtype=np.float32)
+            strengths[words, labels] = _strength(tallies) ** 4
+            return strengths
+
+        if_positive = present @ table(_Tallies(both - 1, word - 1, label - 1, count - 1))
+        if_negative = present @ table(_Tallies(both, word - 1, label, count - 1))
+        leave_one_out = _evidence(np.where(positive, if_positive, if_negative))
+        return Keywords(table(_Tallies(both, word, label, count))), leave_one_out
+
+    def evidence(self, rows: Matrix) -> Floats:
+        """Rows x labels; 0 for none."""
+        return _evidence(_presence(rows) @ self.strengths)
+
+
+def _presence(rows: Matrix) -> Matrix:
+    return unchecked_csr(np.ones(rows.nnz, np.float32), rows.indices, rows.indptr, rows.shape[1])
+
+
+def _evidence(sums: Floats) -> Floats:
+    return np.sqrt(np.sqrt(np.sqrt(sums)))
+
+
+def _strength(tallies: _Tallies) -> Floats:
+    """The word's log odds ratio, times the posterior probability that the label depends on it."""
+    both, word, label, rows = tallies
+    word_only, label_only = np.maximum(word - both, 0), label - both
+    neither = np.maximum(rows - word - label_only, 0)
+    log_bayes_factor = (
+        betaln(both + 1, word_only + 1)
+        + betaln(label_only + 0.5, neither + 0.5)
+        - betaln(label + 0.5, np.maximum(rows - label, 0) + 0.5)
+    )
+    with_word = (both + 0.5) / (both + word_only + 1)
+    without = (label_only + 0.5) / (label_only + neither + 1)
+    lift = np.maximum(logit(with_word) - logit(without), 0) * (both > 0)
+    return np.asarray(lift * expit(log_bayes_factor + np.log(_PRIOR_ODDS)))

@@ -1,4 +1,10 @@
-"""The kernel model of a log of some length, and the steps from one length to a greater one."""
+"""The kernel model of a log of some length, and the steps from one length to a greater one.
+
+Some labels are taught by examples alone, such as {"threat": true}, and never denied.
+A regression on positives alone says yes to everything. Until a few negatives give it a contrast,
+such a label is also predicted for the rows that lie as near to its examples as these do to each
+other.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,22 +12,86 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import expit, logit
 
 from askwise.models.base import Prediction
 from askwise.models.features import Features, Floats, Ints
 from askwise.models.features.scaling import Scaled
-from askwise.models.kernel.calibration import Calibration, Signs, cue_terms
-from askwise.models.kernel.keywords import Keywords
-from askwise.models.kernel.milestones import last_calibration, last_refit
-from askwise.models.kernel.one_sided import Examples, find_examples
-from askwise.models.kernel.prior import fit_prior, weighted
-from askwise.models.kernel.rates import Counts
-from askwise.models.kernel.regression import Exact, Nystrom, Regression, TrainingRows
-from askwise.models.kernel.residual_ridge import fit_residual_ridge
+from askwise.models.kernel.calibration import Calibration, Keywords, Signs, prior_terms
+from askwise.models.kernel.landmarks import Scorer, Scorers, squared_distances
+from askwise.models.kernel.milestones import (
+    calibration_rows,
+    has_plenty,
+    last_calibration,
+    last_refit,
+    ridge_rows,
+)
+from askwise.models.kernel.priors import Counts, fit_prior, volunteered, weighted
+from askwise.models.kernel.regression import (
+    Exact,
+    Nystrom,
+    Regression,
+    TrainingRows,
+    fit_residual_ridge,
+)
 from askwise.models.kernel.retune import Retune, Taught, with_meaning
-from askwise.models.kernel.samples import calibration_rows, has_plenty, ridge_rows
-from askwise.models.kernel.scorer import Scorer, Scorers
 from askwise.models.lessons import Lessons, read
+
+_ENOUGH_NEGATIVES = 30
+_MOST_EXAMPLES = 64
+_LEAST_SPREAD = 0.01
+# The mean cosine of a text's words with the examples'. Unrelated texts reach about half of this.
+_SHARED_WORDS, _SHARED_SPREAD = 0.12, 0.03
+
+
+@dataclass(frozen=True)
+class Examples:
+    label: int
+    rows: Scaled
+    reach: float  # the mean squared distance to the examples at which the label is decided
+    spread: float
+    texts: bool
+
+    @staticmethod
+    def of(label: int, rows: Scaled, texts: bool) -> "Examples":
+        apart = squared_distances(rows, rows).sum(axis=1) / max(len(rows) - 1, 1)
+        reach, spread = float(np.median(apart)), float(apart.std())
+        if texts:  # the more words they share, the less a text at their edge can be there by chance
+            reach *= 1 + float(_shared_words(rows, rows).mean() - 1 / len(rows)) ** 2
+        return Examples(label, rows, reach + _LEAST_SPREAD, spread + _LEAST_SPREAD, texts)
+
+    def probabilities(self, rows: Scaled, threshold: float) -> Floats:
+        nearer = (self.reach - squared_distances(rows, self.rows).mean(axis=1)) / self.spread
+        if self.texts:  # or examples with nothing in common would be as near to any text
+            shared = _shared_words(rows, self.rows)
+            nearer = np.minimum(nearer, (shared - _SHARED_WORDS) / _SHARED_SPREAD)
+        return np.asarray(expit(logit(threshold) + np.clip(2 * nearer, -30, 2)))
+
+
+def _shared_words(rows: Scaled, examples: Scaled) -> Floats:
+    own = examples.sparse
+    return np.asarray(rows.sparse @ own.sum(axis=0) / max(own.power(2).sum(), 1e-12))
+
+
+def find_examples(retune: Retune, counts: Counts, lessons: Lessons) -> tuple[Examples, ...]:
+    lacking = (counts.biased() > 0) & (counts.judged - counts.positive < _ENOUGH_NEGATIVES)
+    if not lacking.any():
+        return ()
+    positions = lessons.current()
+    targets = lessons.targets(positions)
+    given = volunteered(targets)
+    found = []
+    for label in np.flatnonzero(lacking).tolist():
+        newest = positions[given[:, label]][-_MOST_EXAMPLES:]
+        texts = any(lessons.features(newest).texts)
+        examples = Examples.of(label, retune.rows(lessons, newest).batch.rows, texts)
+        if len(denied := positions[targets[:, label] == 0]):
+            claimed = examples.probabilities(retune.rows(lessons, denied).batch.rows, 0.5) > 0.5
+            if claimed.sum() >= len(newest):  # the answers near them say no as often as yes
+                continue
+        found.append(examples)
+    return tuple(found)
+
 
 _UPDATE_ROWS, _REFIT_ROWS = 256, 1024
 _PREDICTION_ROWS = 1024
@@ -36,7 +106,7 @@ class Fit:
     regression: Regression
     counts: Counts
     calibration: Calibration
-    prior: Floats  # cues x labels: the weights of the prior mean
+    prior: Floats  # label priors x labels: the weights of the prior mean
     keywords: Keywords | None = None
     ridge: Floats | None = None  # the residual ridge: sparse columns x labels, as of the refit
     examples: tuple[Examples, ...] = ()
@@ -96,7 +166,7 @@ class Fit:
     def _with_residual_ridge(self, lessons: Lessons) -> "Fit":
         """Fit what the regression leaves unexplained."""
         fit, positions = self, ridge_rows(lessons)
-        if self.retune.cue_count:
+        if self.retune.prior_count:
             fit = replace(self, prior=self._leave_one_out(self.calibration_sample(lessons))[1])
         parts, residuals = [], np.empty((len(positions), lessons.label_count), dtype=np.float32)
         for start in range(0, len(positions), _PREDICTION_ROWS):
@@ -121,27 +191,33 @@ class Fit:
 
     def _leave_one_out(self, taught: Taught) -> tuple[Floats, Floats]:
         """Each row's scores without the row itself, and the prior's weights that suit them best."""
-        batch, given, cues = taught
+        batch, given, label_priors = taught
         rates, fits = self.counts.without_each(given).rates(), self.regression.leave_one_out(batch)
-        fits, cue_fits, ones = self._parted(fits)
+        fits, prior_fits, ones = self._parted(fits)
         scores = fits + rates * (1 - ones)
-        if self.retune.meaning is None or not len(cues):
+        if self.retune.meaning is None or not len(label_priors):
             return scores, self.prior
-        prior = fit_prior(given - scores, cues - cue_fits, self.retune.meaning.usual_weights)
-        unjudged = scores + weighted(cues - cue_fits, prior.weights)
+        prior = fit_prior(
+            given - scores, label_priors - prior_fits, self.retune.meaning.usual_weights
+        )
+        unjudged = scores + weighted(label_priors - prior_fits, prior.weights)
         return np.where(np.isnan(given), unjudged, given - prior.residuals), prior.weights
 
     def _signs_without_each(self, taught: Taught, scores: Floats) -> tuple[Keywords | None, Signs]:
         counts = self.counts.without_each(taught.given)
         keywords, evidence = Keywords.fit(taught.batch.rows.sparse, taught.given)
-        scores, rates = self._debiased(scores, counts.rates(), taught.cues)
-        terms = cue_terms(scores, taught.cues, counts.positive)
+        scores, rates = self._debiased(scores, counts.rates(), taught.label_priors)
+        terms = prior_terms(scores, taught.label_priors, counts.positive)
         return keywords, Signs(scores, rates, evidence, terms)
 
-    def _debiased(self, scores: Floats, rates: Floats, cues: Floats) -> tuple[Floats, Floats]:
+    def _debiased(
+        self, scores: Floats, rates: Floats, label_priors: Floats
+    ) -> tuple[Floats, Floats]:
         if not self.counts.biased().any():
             return scores, rates
-        return self.counts.debiased(scores, rates, weighted(cues, self.prior) if len(cues) else 0)
+        return self.counts.debiased(
+            scores, rates, weighted(label_priors, self.prior) if len(label_priors) else 0
+        )
 
     def with_examples(self, lessons: Lessons) -> "Fit":
         examples = find_examples(self.retune, self.counts, lessons)
@@ -200,31 +276,37 @@ class Fit:
         for start in range(0, len(features), step):
             chunk = slice(start, start + step)
             some = features if len(features) <= step else features.take(chunk)
-            rows, cues, scores = self._scored(some)
+            rows, label_priors, scores = self._scored(some)
             if self.ridge is not None:
                 scores += rows.sparse @ self.ridge
             evidence = self.keywords.evidence(rows.sparse) if self.keywords else None
-            scores, fair_rates = self._debiased(scores, rates, cues)
-            signs = Signs(scores, fair_rates, evidence, cue_terms(scores, cues, positives))
+            scores, fair_rates = self._debiased(scores, rates, label_priors)
+            signs = Signs(
+                scores, fair_rates, evidence, prior_terms(scores, label_priors, positives)
+            )
             probabilities[chunk] = self.calibration.probabilities(signs)
             for each in self.examples:
                 alike = each.probabilities(rows, self.calibration.thresholds[each.label])
                 probabilities[chunk, each.label] = alike.clip(probabilities[chunk, each.label])
-            if len(cues):  # a label without a positive can only be predicted by its name
-                supported[chunk] |= cues.any(axis=0)
+            if len(label_priors):  # a label without a positive can only be predicted by its name
+                supported[chunk] |= label_priors.any(axis=0)
         return Prediction(probabilities, (probabilities > self.calibration.thresholds) & supported)
 
     def _scored(self, features: Features) -> tuple[Scaled, Floats, Floats]:
-        """The rows, their cues, and their scores by the prior and the regression."""
-        features, cues = with_meaning(self.retune.meaning, features)
+        """The rows, their label priors, and their scores by the prior and the regression."""
+        features, label_priors = with_meaning(self.retune.meaning, features)
         rows = self.retune.scaler.transform(features)
         scores = self._scorer.scores(rows)
-        return rows, cues, scores + weighted(cues, self.prior) if len(cues) else scores
+        return (
+            rows,
+            label_priors,
+            scores + weighted(label_priors, self.prior) if len(label_priors) else scores,
+        )
 
     def landmark_weights(self) -> Floats:
         """Landmarks x labels: what the kernel's values add to the base rates and the prior."""
-        weights, cue_weights, ones = self._parted(self.regression.weights)
-        named = weighted(cue_weights, self.prior[: len(cue_weights)])
+        weights, prior_columns, ones = self._parted(self.regression.weights)
+        named = weighted(prior_columns, self.prior[: len(prior_columns)])
         return weights - ones * self.counts.rates() - named
 
     @cached_property
@@ -234,6 +316,6 @@ class Fit:
         return scorers.scorer(weights, rates, self.calibration.slopes(rates))
 
     def _parted(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
-        """The regression's columns for the labels, for each cue, and for the ones."""
-        labels, *cues = np.hsplit(outputs[:, :-1], 1 + self.retune.cue_count)
-        return labels, np.reshape(cues, (len(cues), *labels.shape)), outputs[:, -1:]
+        """The regression's columns for the labels, for each label prior, and for the ones."""
+        labels, *label_priors = np.hsplit(outputs[:, :-1], 1 + self.retune.prior_count)
+        return labels, np.reshape(label_priors, (len(label_priors), *labels.shape)), outputs[:, -1:]

@@ -9,10 +9,10 @@ them all. It also gives leave-one-out scores in closed form, and these stand in 
 set wherever something has to be chosen. A `Calibration` turns scores into probabilities, and
 thresholds turn those into decisions.
 
-Texts bring what is known before any answer (`features/cues.py`). Their word vectors stand beside
-their words in the kernel. Their cues, which say how near a text comes to a label's name, are the
-regression's prior mean, with weights that the answers correct (`prior.py`). So a label can be
-predicted before its first positive, and a name that misleads loses its say.
+Texts bring what is known before any answer (`features/label_priors.py`). Their word vectors stand
+beside their words in the kernel. Their label priors, which say how near a text comes to a label's
+name, are the regression's prior mean, with weights that the answers correct (`prior.py`). So a
+label can be predicted before its first positive, and a name that misleads loses its say.
 
 While there are at most `landmarks` answers, the regression is `Exact`. Beyond that it is a
 `Nystrom` approximation on a sample of them, and a residual ridge on the sparse columns keeps what
@@ -39,22 +39,96 @@ changes nothing in place, so one thread can predict with the old fit meanwhile.
 
 from copy import copy
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from askwise.models.base import Prediction, State
 from askwise.models.features import Features, Floats
-from askwise.models.kernel import snapshot
+from askwise.models.kernel.calibration import THRESHOLDS, Calibration, Keywords
 from askwise.models.kernel.fit import Fit
 from askwise.models.kernel.landmarks import squared_distances
 from askwise.models.kernel.milestones import last_calibration, last_refit, last_retune
-from askwise.models.kernel.regression import posterior_covariance
+from askwise.models.kernel.priors import Counts
+from askwise.models.kernel.regression import Nystrom, posterior_covariance
 from askwise.models.kernel.retune import Retune
-from askwise.models.kernel.thresholds import THRESHOLDS
-from askwise.models.kernel.tuning import Tuning
-from askwise.models.kernel.word_weights import first_scaler
+from askwise.models.kernel.tuning import Tuning, first_scaler
 from askwise.models.lessons import Lessons
 from askwise.models.parameters import one_of, whole_number
 from askwise.models.posterior import Covariance, PosteriorModel
+
+_LAYOUT = 3  # raise it whenever the same log would give another fit
+
+
+class _FitSettings(NamedTuple):
+    max_landmarks: int
+    favour: str
+    seed: int
+
+
+def _state_of(fit: Fit, settings: _FitSettings) -> State:
+    """What is cheap to work out again from the log is not saved."""
+    state = {
+        "identity": _identity(fit.length, len(fit.counts.judged), settings),
+        "tuning": np.array([fit.retune.tuning.gamma, fit.retune.tuning.noise]),
+        "calibration": fit.calibration.weights,
+        "thresholds": fit.calibration.thresholds,
+    }
+    if isinstance(fit.regression, Nystrom):
+        state["inverse"], state["solution"] = fit.regression.inverse, fit.regression.solution
+        state["counts"] = np.stack([fit.counts.positive, fit.counts.judged])
+        if fit.counts.partial is not None:
+            state["partial"] = fit.counts.partial
+    if len(fit.prior):
+        state["prior"] = fit.prior
+    if fit.ridge is not None:
+        state["remainder"] = fit.ridge  # the residual ridge's name in saved models
+    return state
+
+
+def _fit_from(state: State, lessons: Lessons, settings: _FitSettings) -> Fit:
+    labels = lessons.label_count
+    if not np.array_equal(state["identity"], _identity(len(lessons), labels, settings)):
+        raise ValueError("the saved kernel model is of another version, log or setting")
+    tuning = Tuning(*_array(state, "tuning", (2,)).tolist())
+    fit = Fit.empty(Retune.of(lessons, settings.max_landmarks, tuning), lessons)
+    if isinstance(fit.regression, Nystrom):
+        regression = replace(
+            fit.regression,
+            inverse=_array(state, "inverse", fit.regression.inverse.shape),
+            solution=_array(state, "solution", fit.regression.solution.shape),
+        )
+        positive, judged = _array(state, "counts", (2, labels))
+        partial = _array(state, "partial", (2, labels))
+        counts = Counts(positive, judged, partial)
+        fit = replace(fit, length=len(lessons), regression=regression, counts=counts)
+    if "remainder" in state:
+        shape = (fit.retune.landmarks.rows.sparse.shape[1], labels)
+        fit = replace(fit, ridge=_array(state, "remainder", shape).astype(np.float32))
+    if len(fit.prior):
+        fit = replace(fit, prior=_array(state, "prior", fit.prior.shape))
+    calibration = Calibration(
+        _array(state, "thresholds", (labels,)),
+        _array(state, "calibration", state["calibration"].shape[:1]),
+    )
+    then = lessons.first(last_calibration(lessons, fit.retune.start))
+    batch, given, _ = fit.calibration_sample(then)
+    keywords, _ = Keywords.fit(batch.rows.sparse, given)
+    fit = fit.advanced(lessons).with_examples(lessons)
+    return replace(fit, calibration=calibration, keywords=keywords)
+
+
+def _identity(length: int, labels: int, settings: _FitSettings) -> Floats:
+    favour = list(THRESHOLDS).index(settings.favour)
+    numbers = [_LAYOUT, length, labels, settings.max_landmarks, favour, settings.seed % 2**53]
+    return np.array(numbers, dtype=np.float64)
+
+
+def _array(state: State, name: str, shape: tuple[int, ...]) -> Floats:
+    array = np.array(state[name], dtype=np.float64)
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(f"the saved kernel model's {name} is not a finite array of shape {shape}")
+    return array
 
 
 class KernelModel(PosteriorModel):
@@ -121,13 +195,13 @@ class KernelModel(PosteriorModel):
         return posterior_covariance(scaled, len(features), tuning)
 
     def state(self) -> State | None:
-        return None if self._fit is None else snapshot.dump(self._fit, self._settings(self._seed))
+        return None if self._fit is None else _state_of(self._fit, self._settings(self._seed))
 
     def restore(self, state: State, lessons: Lessons) -> Self:
-        return self._successor(snapshot.load(state, lessons, self._settings(lessons.seed)), lessons)
+        return self._successor(_fit_from(state, lessons, self._settings(lessons.seed)), lessons)
 
-    def _settings(self, seed: int) -> snapshot.FitSettings:
-        return snapshot.FitSettings(self.landmarks, self.favour, seed)
+    def _settings(self, seed: int) -> _FitSettings:
+        return _FitSettings(self.landmarks, self.favour, seed)
 
     def _continues(self, fit: Fit, lessons: Lessons) -> bool:
         same_labels = len(fit.counts.judged) == lessons.label_count

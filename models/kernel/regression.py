@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from askwise.models.features import Floats, Ints
+from askwise.models.features import Floats, Ints, Matrix
 from askwise.models.features.scaling import Scaled
 from askwise.models.kernel.landmarks import Landmarks
-from askwise.models.kernel.triangles import inverse_root, quadratic_forms, times_upper
 from askwise.models.kernel.tuning import Tuning
+from askwise.models.linalg import conjugate_gradients, inverse_root, quadratic_forms, times_upper
 from askwise.models.posterior import Covariance
 
 _JITTER = 0.01  # keeps the weights of landmarks that nearly coincide small enough for float32
@@ -180,3 +180,24 @@ def _kernel(many: Scaled, few: Scaled, gamma: float, real: type[np.floating[Any]
     np.exp(values, out=values)
     values += 1
     return values
+
+
+_PENALTY = 2.0  # rows have unit length
+_STEPS = 12
+
+
+def fit_residual_ridge(rows: Matrix, residuals: Floats) -> Floats:
+    """Columns x labels: a ridge regression on what the kernel regression leaves unexplained.
+
+    A batch solver, because a pass of gradient descent follows the order of the answers.
+    """
+    transposed = rows.T.tocsr()
+    scales = 1 / (transposed.power(2).sum(axis=1)[:, None] + np.float32(_PENALTY))
+    right = transposed @ residuals.astype(np.float32, copy=False)
+    return conjugate_gradients(
+        lambda x: transposed @ (rows @ x) + _PENALTY * x, right, scales, _STEPS, _dots
+    )
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->j", left, right) + np.float32(1e-20))

@@ -7,16 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from askwise.models.features import Features, Floats, Ints
-from askwise.models.features.cues import Meaning
+from askwise.models.features.label_priors import Meaning
 from askwise.models.features.scaling import Scaler
-from askwise.models.kernel.block_weights import weigh_blocks, weigh_word_vectors
-from askwise.models.kernel.landmarks import Landmarks, squared_distances
-from askwise.models.kernel.milestones import is_settled, last_retune
-from askwise.models.kernel.rates import Counts
+from askwise.models.kernel.landmarks import Landmarks, Scorers, squared_distances
+from askwise.models.kernel.milestones import evenly, is_settled, last_retune, sample
+from askwise.models.kernel.priors import Counts
 from askwise.models.kernel.regression import TrainingRows
-from askwise.models.kernel.samples import evenly, sample
-from askwise.models.kernel.scorer import Scorers
-from askwise.models.kernel.tuning import Tuning
+from askwise.models.kernel.tuning import Tuning, weigh_blocks, weigh_word_vectors
 from askwise.models.lessons import Lessons, read
 
 SPARE_COLUMNS = 4096
@@ -26,11 +23,11 @@ _SPARSE_SHARE = 5 / 6
 
 
 class Taught(NamedTuple):
-    """Some rows of the log. The last two are rows x labels, the cues once for each cue."""
+    """Some rows of the log. `given` is rows x labels, and so is each of the label priors."""
 
     batch: TrainingRows
     given: Floats
-    cues: Floats
+    label_priors: Floats
 
 
 @dataclass(frozen=True)
@@ -38,18 +35,18 @@ class Retune:
     start: int
     nystrom: bool  # whether the labelled set was too large for every row to be a landmark
     meaning: Meaning | None
-    cue_count: int  # that the regression takes off; none if it has seen no text
+    prior_count: int  # that the regression takes off; none if it has seen no text
     scaler: Scaler
     tuning: Tuning
     landmarks: Landmarks
-    rates: Floats  # among the landmarks, for the labels and then zeros for the cues
+    rates: Floats  # among the landmarks, for the labels and then zeros for the label priors
     residuals: Floats  # the landmarks' targets less those rates
 
     @staticmethod
     def of(lessons: Lessons, max_landmarks: int, tuning: Tuning | None = None) -> "Retune":
         lessons, meaning = lessons.first(last_retune(lessons, max_landmarks)), lessons.meaning
         features, targets = read(lessons, sample(lessons, max_landmarks))
-        features, cues = with_meaning(meaning, features)
+        features, label_priors = with_meaning(meaning, features)
         rates = Counts.of(targets).rates()
         nystrom = len(lessons.current()) > max_landmarks
         scaler = Scaler.fit(features, SPARE_COLUMNS, markers=True)
@@ -65,14 +62,22 @@ class Retune:
         tuning = tuning or Tuning.best(
             squared_distances(rows, rows), residuals, is_settled(lessons)
         )
-        rates = np.concatenate([rates, np.zeros(len(cues) * len(rates))])
-        left = _beside(residuals, cues)
+        rates = np.concatenate([rates, np.zeros(len(label_priors) * len(rates))])
+        left = _beside(residuals, label_priors)
         if nystrom and is_settled(lessons) and rows.sparse.nnz > rows.dense.size:
             kept = evenly(len(rows), round(_SPARSE_SHARE * len(rows)))
             rows, left = rows.take(kept), left[kept]
         landmarks = Landmarks(rows, tuning.gamma)
         return Retune(
-            len(lessons), nystrom, meaning, len(cues), scaler, tuning, landmarks, rates, left
+            len(lessons),
+            nystrom,
+            meaning,
+            len(label_priors),
+            scaler,
+            tuning,
+            landmarks,
+            rates,
+            left,
         )
 
     @cached_property
@@ -93,34 +98,34 @@ class Retune:
         return Scorers(self.landmarks)
 
     def rows(self, lessons: Lessons, positions: Ints) -> Taught:
-        """The batch's targets are the labels, then each cue for all labels, then a column of ones.
+        """The batch's targets are the labels, each label prior for them all, and a column of ones.
 
-        A regression is linear in its targets. So the other columns let the weighted cues and the
-        base rates be taken off afterwards, whatever they are by then.
+        A regression is linear in its targets. So the other columns let the weighted label priors
+        and the base rates be taken off afterwards, whatever they are by then.
         """
         features, given = read(lessons, positions)
         given = given.astype(np.float64)
-        cues: Floats = np.zeros((self.cue_count, *given.shape))
-        if self.cue_count and features.texts:
-            features, cues = with_meaning(self.meaning, features)
-        rows, targets = self.scaler.transform(features), _beside(given, cues)
+        label_priors: Floats = np.zeros((self.prior_count, *given.shape))
+        if self.prior_count and features.texts:
+            features, label_priors = with_meaning(self.meaning, features)
+        rows, targets = self.scaler.transform(features), _beside(given, label_priors)
         if len(partial := np.flatnonzero(np.isnan(given).any(axis=1))):
             guesses = self.rates + self.landmarks.kernel(rows.take(partial)) @ self.weights
             targets[partial] = np.where(np.isnan(targets[partial]), guesses, targets[partial])
         batch = TrainingRows(positions, rows, np.column_stack([targets, np.ones(len(rows))]))
-        return Taught(batch, given, cues)
+        return Taught(batch, given, label_priors)
 
 
 def with_meaning(meaning: Meaning | None, features: Features) -> tuple[Features, Floats]:
-    """Without a text among the rows, there are no cues."""
+    """Without a text among the rows, there are no label priors."""
     if meaning is None or not features.texts:
         return features, np.zeros((0, len(features), 0))
     return meaning.read(features)
 
 
-def _beside(targets: Floats, cues: Floats) -> Floats:
-    """A label's cues are unknown where it is, so that both are filled in alike."""
-    return np.hstack([targets, *(cue + 0 * targets for cue in cues)])
+def _beside(targets: Floats, label_priors: Floats) -> Floats:
+    """A label's label priors are unknown where it is, so that both are filled in alike."""
+    return np.hstack([targets, *(label_prior + 0 * targets for label_prior in label_priors)])
 
 
 def _solve_judged(gram: Floats, residuals: Floats) -> Floats:

@@ -1,17 +1,23 @@
-"""Chooses the kernel's width and the noise by closed-form leave-one-out error."""
+"""The kernel's width, the noise, and how much each block of features and each word counts.
+
+Once there are answers, closed-form leave-one-out error decides.
+
+At equal weight, one number that has nothing to do with the labels would blur a whole text.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
-from askwise.models.features import Bools, Floats
-from askwise.models.kernel.landmarks import kernel
-from askwise.models.kernel.samples import evenly
-from askwise.models.kernel.triangles import inverse_root
+from askwise.models.features import BLOCKS, WORD_VECTORS, WORDS, Bools, Features, Floats, Ints
+from askwise.models.features.scaling import Scaler
+from askwise.models.kernel.landmarks import kernel, squared_distances
+from askwise.models.kernel.milestones import evenly
+from askwise.models.linalg import inverse_root
 
 _SHARPNESSES = np.geomspace(1 / 4, 4, 5)
 _NOISES = np.geomspace(0.01, 10, 7)
@@ -99,3 +105,89 @@ def _errors(gram: Floats, residuals: Floats, judged: Bools) -> list[float]:
         misses = vectors @ (rotated * inverse[:, None]) / (squares @ inverse)[:, None]
         errors.append(float(np.sum(misses**2, where=judged)))
     return errors
+
+
+_SHARES = (1 / 4, 1 / 16)  # of a group's squared distances
+
+_VECTOR_SHARES = (0, 1 / 4, 1 / 2, 3 / 4)
+_PULL_TO_HALF = 4.0  # it fades as 1 / rows
+_MAX_WEIGHING_ROWS = 256
+
+
+def weigh_blocks(scaler: Scaler, features: Features, residuals: Floats) -> Scaler:
+    """Turns each group down, one after the other, while that cuts the leave-one-out error."""
+    members: dict[str, list[str]] = {}
+    for name, kind in BLOCKS.items():
+        members.setdefault(kind.group, []).append(name)
+    groups = [names for names in members.values() if features.blocks.keys() & names]
+    if len(groups) < 2 or len(features) < 3:
+        return scaler
+    some = evenly(len(features), _MAX_WEIGHING_ROWS)
+    features, residuals = features.take(some), residuals[some]
+    distances = [_distances(scaler, features, group) for group in groups]
+
+    def error(shares: Floats) -> float:
+        return usual_error(np.tensordot(shares, distances, 1), residuals)
+
+    shares = np.ones(len(groups))
+    for place in range(len(groups)):
+        trials = [np.where(np.arange(len(groups)) == place, share, shares) for share in _SHARES]
+        shares = min([shares, *trials], key=error)
+    weights = np.sqrt(shares / shares.max()).tolist()
+    by_block = {
+        name: weights[place] * scaler.weights.get(name, 1)
+        for place, group in enumerate(groups)
+        for name in group
+    }
+    return replace(scaler, weights=by_block)
+
+
+def weigh_word_vectors(scaler: Scaler, features: Features, residuals: Floats) -> Scaler:
+    """Shares a text's distance between its words and their vectors, which may get none of it."""
+    if WORD_VECTORS not in scaler.centres or WORD_VECTORS not in features.blocks:
+        return scaler
+    some = evenly(len(features), _MAX_WEIGHING_ROWS)
+    features, residuals = features.take(some), residuals[some]
+    words, vectors = (_distances(scaler, features, [name]) for name in (WORDS, WORD_VECTORS))
+
+    def cost(share: float) -> float:
+        error = usual_error((1 - share) * words + share * vectors, residuals)
+        return float(np.log(error + 1e-3) + _PULL_TO_HALF * (share - 1 / 2) ** 2 / len(some))
+
+    share = min(_VECTOR_SHARES, key=cost) if len(some) >= 3 else 1 / 2
+    centres = {name: each for name, each in scaler.centres.items() if share or name != WORD_VECTORS}
+    weights = {WORDS: (1 - share) ** 0.5, WORD_VECTORS: share**0.5}
+    return replace(scaler, centres=centres, weights=weights)
+
+
+def _distances(scaler: Scaler, features: Features, names: list[str]) -> Floats:
+    blocks = {name: block for name, block in features.blocks.items() if name in names}
+    rows = scaler.transform(Features(len(features), blocks))
+    return squared_distances(rows, rows)
+
+
+_LENGTH_OFFSET = 2  # in words, so that texts of one or two do not outweigh all others
+_USUAL_TEXTS = 10  # imagined for each word, so that a rare one stays near the usual weight
+_STEEPNESS = 3.5
+_MOST_BREVITY = 0.25
+
+
+def first_scaler(features: Features) -> Scaler:
+    """Before any answer, only the rows themselves tell which of their words say most."""
+    return Scaler.fit(features, markers=True).weighing_words(*word_weights(features))
+
+
+def word_weights(features: Features) -> tuple[Ints, Floats]:
+    """The words, and a factor for each: above 1 where its texts are shorter than most words'.
+
+    Grammar grows with a text, but what the text is about has to be said even in a short one.
+    """
+    if (block := features.blocks.get(WORDS)) is None or not block.nnz:
+        return np.zeros(0, dtype=np.int64), np.zeros(0)
+    sizes = np.diff(block.indptr)
+    words, places = np.unique(block.indices.astype(np.int64), return_inverse=True)
+    counts = np.bincount(places)
+    lengths = np.bincount(places, np.repeat(np.log(sizes + _LENGTH_OFFSET), sizes)) / counts
+    brevity = np.average(lengths, weights=counts) - lengths
+    brevity *= counts / (counts + _USUAL_TEXTS)
+    return words, np.exp(_STEEPNESS * np.clip(brevity, -_MOST_BREVITY, _MOST_BREVITY))

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from askwise.models.features import VECTOR, Features, Floats, Ints, Matrix
-from askwise.models.features.gaps import padded
+from askwise.models.features.features import padded
 from askwise.models.features.hashing import hash_rows
 from askwise.service.core.instance import Instance, Json, SparseVector
 

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import logit
 
 from askwise.models.features import Floats
-from askwise.models.features.hashing import LONGEST_NAME, is_prose
-from askwise.models.features.words import folded, word_spans, words
+from askwise.models.features.hashing import LONGEST_NAME, folded, is_prose, word_spans, words
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance, SparseVector, densified
 from askwise.service.core.poison import predict_around_refusals

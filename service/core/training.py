@@ -10,7 +10,7 @@ import numpy as np
 
 from askwise.models.base import Model, Prediction, State
 from askwise.models.features import Bools, Features, Floats
-from askwise.models.features.cues import LabelText, Meaning
+from askwise.models.features.label_priors import LabelText, Meaning
 from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons

@@ -27,10 +27,8 @@ from askwise.service.core.state.settings import SETTINGS, RecordedSettings
 from askwise.service.core.state.taking_back import id_digests, retraction_of
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, did_you_mean
-from askwise.service.learner.local_stream import LocalStream
-from askwise.service.learner.opening import new_archive, saved_archive
-from askwise.service.learner.read_x import RowReader, as_ids, id_list
-from askwise.service.learner.read_y import as_answers
+from askwise.service.learner.inputs import RowReader, as_answers, as_ids, id_list
+from askwise.service.learner.local_stream import LocalStream, new_archive, saved_archive
 from askwise.service.serialization.write import suspect_rows
 from askwise.service.storage.archive import SAVED_LEARNER, write_archive
 from askwise.service.storage.output import Output

@@ -21,7 +21,7 @@ from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
-from askwise.service.learner.read_x import RowReader, is_frame
+from askwise.service.learner.inputs import RowReader, is_frame
 
 
 class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -14,8 +14,8 @@ from askwise.service.core.batch import encode
 from askwise.service.core.explanation import Question, explain
 from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.errors import InputError
-from askwise.service.learner.read_x import RowReader, is_frame
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.learner.inputs import RowReader, is_frame
+from askwise.service.pipeline.building import build_pipeline
 from askwise.service.storage.without_data import WithoutData, read_model
 
 

@@ -19,8 +19,7 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.revisions import edited_rules, matched, matched_rules
 from askwise.service.core.state.settings import EVERY_LABEL, label_key, measured_target
 from askwise.service.errors import InputError, did_you_mean, quoted
-from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
-from askwise.service.pipeline.revising import revised
+from askwise.service.pipeline.building import allowed_modules, build_pipeline, revised
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import Transport

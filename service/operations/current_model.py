@@ -6,7 +6,7 @@ from pathlib import Path
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained, training_job
 from askwise.service.errors import InputError
-from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
+from askwise.service.pipeline.building import allowed_modules, build_pipeline
 from askwise.service.settings import Settings
 from askwise.service.storage.archive import Archive
 from askwise.service.storage.without_data import WithoutData

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from askwise.models.features import VECTOR, Features
-from askwise.models.kernel.samples import sample
+from askwise.models.kernel.milestones import sample
 from askwise.service.core.instance import Json
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.labels import LabelSet

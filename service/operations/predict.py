@@ -6,7 +6,7 @@ from pathlib import Path
 
 from askwise.models.base import Prediction
 from askwise.models.distilled import DistilledModel
-from askwise.models.features.words import folded
+from askwise.models.features.hashing import folded
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json, check_width, is_same
 from askwise.service.core.prediction.final import final_labels

@@ -16,7 +16,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.settings import target_of
 from askwise.service.core.training import training_job
 from askwise.service.errors import AskwiseError
-from askwise.service.pipeline.by_name import allowed_modules, build_pipeline
+from askwise.service.pipeline.building import allowed_modules, build_pipeline
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_starts
 from askwise.service.serialization.write import rfc3339, suspect_rows
 from askwise.service.settings import Settings, Topics

@@ -21,12 +21,12 @@ from askwise.service.errors import InputError
 from askwise.service.storage.archive import (
     MODEL_LAYOUT,
     Archive,
+    Arrays,
     header_of,
     read_zip,
     unpack_archive,
     write_zip,
 )
-from askwise.service.storage.archive_columns import Arrays
 from askwise.service.storage.output import Kind, Output
 
 # All that predicting needs. The rest, such as annotators' names, stays with the stream.

@@ -13,7 +13,7 @@ from askwise.service.core.state.budget import Total
 from askwise.service.core.state.entries import Beginning
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.operations.configure import record_or_follow
-from askwise.service.pipeline.by_name import allowed_modules
+from askwise.service.pipeline.building import allowed_modules
 from askwise.service.serialization.checkpoint import backlog_starts
 from askwise.service.serialization.formats.arrow import require_pyarrow
 from askwise.service.serialization.records import RecordReader

@@ -20,7 +20,7 @@ from askwise.service.core.training import (
 )
 from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import differences
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.pipeline.building import build_pipeline
 from askwise.service.storage.archive import Archive
 from askwise.service.timer import Timer
 from askwise.service.worker.metrics import Metrics

@@ -22,7 +22,7 @@ from askwise.service.core.state.entries import (
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.routing import Route, is_sampled, route
 from askwise.service.oracles.web.history import disputed
-from askwise.service.storage.archive_columns import join_entries, split_entries
+from askwise.service.storage.archive import join_entries, split_entries
 
 CHECK = Check("call", 0.25)
 

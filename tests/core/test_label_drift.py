@@ -4,15 +4,14 @@ import numpy as np
 import pytest
 
 from askwise.models.features import Features
-from askwise.models.kernel.milestones import last_retune
-from askwise.models.kernel.samples import sample
+from askwise.models.kernel.milestones import last_retune, sample
 from askwise.models.lessons import Lessons
 from askwise.service import ActiveLearner
 from askwise.service.core.reports.annotations import suspects
 from askwise.service.core.reports.quality import window
 from askwise.service.core.state.entries import Erased, Retracted
 from askwise.service.core.state.taking_back import id_digest
-from askwise.service.storage import archive_columns
+from askwise.service.storage import archive
 from askwise.service.storage.archive import Archive, read_archive, write_archive
 from askwise.service.storage.output import OWN_STATE, Output
 from support.journal import Folding, answered, asked, configured
@@ -136,7 +135,7 @@ def test_a_faulty_annotator_is_named_and_retracting_undoes_the_change():
 
 
 def test_rule_14_erasing_finds_the_same_change_after_a_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive_columns, "WATCHED_QUERIES", 10)
+    monkeypatch.setattr(archive, "WATCHED_QUERIES", 10)
     ledger = Answering().answer(200).answer(100, "b").ledger
     write_archive(Output(tmp_path / "saved", OWN_STATE), Archive(ledger))
     loaded = read_archive(tmp_path / "saved").ledger

@@ -6,7 +6,7 @@ import pytest
 
 from askwise.service import ActiveLearner
 from askwise.service.errors import InputError
-from askwise.service.pipeline.embedder import Embedder, _key
+from askwise.service.pipeline.embedding import Embedder, _key
 
 TEXTS = [f"{'it crashes' if n % 2 else 'wrong invoice'} word{n}" for n in range(40)]
 LABELS = [["bug" if n % 2 else "billing"] for n in range(40)]

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
 from askwise.evaluation.trial import tickets
-from askwise.models.features.words import word_spans
+from askwise.models.features.hashing import word_spans
 from askwise.service import ActiveLearner, InputError, Predictor
 from askwise.service.core.instance import Instance
 from askwise.service.core.occlusion import Effort, weigh

@@ -13,7 +13,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.revisions import carried_rules, check_rules
 from askwise.service.core.state.rules import Rule, Rules, read_rules
 from askwise.service.errors import InputError
-from askwise.service.pipeline.revising import revised
+from askwise.service.pipeline.building import revised
 
 NAMES = tuple("abcdefg")
 EVERY_SET = np.array(list(product([False, True], repeat=len(NAMES))))

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from askwise.service import ActiveLearner
 from askwise.service.errors import InputError
-from askwise.service.pipeline.word_tables import word_vectors
+from askwise.service.pipeline.pretrained import word_vectors
 from support.hub import CUT, HANG_UP, mock_hub
 from support.word_tables import GERMAN, VOCABULARY, german_table
 

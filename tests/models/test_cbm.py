@@ -7,10 +7,15 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
 from askwise.models import Features, Lessons
-from askwise.models.cbm import CBM
-from askwise.models.cbm.em import Problem, Targets
-from askwise.models.cbm.regression import Objective, logistic_loss, softmax_loss
-from askwise.models.cbm.weights import Weights
+from askwise.models.cbm import (
+    CBM,
+    Objective,
+    Problem,
+    Targets,
+    Weights,
+    logistic_loss,
+    softmax_loss,
+)
 from askwise.models.features.scaling import Scaler
 from support.tasks import hashed, lessons_of, micro_f1, numbers_task, words_task
 

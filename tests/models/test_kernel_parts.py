@@ -6,8 +6,8 @@ from sklearn.linear_model import Ridge
 from askwise.evaluation.measures import macro_f1
 from askwise.models import Features
 from askwise.models.kernel import KernelModel
-from askwise.models.kernel.keywords import Keywords
-from askwise.models.kernel.residual_ridge import fit_residual_ridge
+from askwise.models.kernel.calibration import Keywords
+from askwise.models.kernel.regression import fit_residual_ridge
 from support.tasks import lessons_of, micro_f1, words_task
 
 

@@ -8,8 +8,8 @@ from askwise.models.features.scaling import Scaler
 from askwise.models.kernel import KernelModel
 from askwise.models.kernel.landmarks import squared_distances
 from askwise.models.kernel.milestones import last_calibration, last_refit, last_retune
-from askwise.models.kernel.triangles import inverse_root, quadratic_forms, times_upper
 from askwise.models.kernel.tuning import Tuning
+from askwise.models.linalg import inverse_root, quadratic_forms, times_upper
 from askwise.service import ActiveLearner
 from support.tasks import lessons_of, numbers_task, words_task
 

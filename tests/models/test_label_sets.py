@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import entr, expit, softmax
 
-from askwise.models.mixture import Mixture
-from askwise.models.mixture.label_sets import entropy, mode, sampled_mode
+from askwise.models.mixture import Mixture, entropy, mode, sampled_mode
 
 SHAPES = [(1, 1), (4, 1), (3, 2), (1, 12), (30, 6), (5, 9), (2, 12)]  # components, labels
 

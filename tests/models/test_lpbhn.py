@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from askwise.models import Features
-from askwise.models.lpbhn.model import LpbhnModel, rcut
+from askwise.models.lpbhn import LpbhnModel, rcut
 from support.tasks import lessons_of, words_task
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from askwise.models import Features, Lessons
-from askwise.models.features.markers import find_markers
+from askwise.models.features.columns import find_markers
 from askwise.models.features.scaling import Scaler
 from askwise.models.kernel import KernelModel
 from askwise.service import ActiveLearner

@@ -6,9 +6,8 @@ import pytest
 from askwise.models import Features
 from askwise.service import InputError
 from askwise.service.core.state.settings import DEFAULT_EMBEDDING
-from askwise.service.pipeline.embedder import Embedder
-from askwise.service.pipeline.model_files import file_finder
-from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel
+from askwise.service.pipeline.embedding import DEFAULT_REVISION, Embedder, SentenceModel
+from askwise.service.pipeline.pretrained import file_finder
 from support.data import missing
 from support.hub import mock_hub
 

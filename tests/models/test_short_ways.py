@@ -9,10 +9,9 @@ from askwise.models.features import postings
 from askwise.models.features.columns import find, row_sums
 from askwise.models.features.features import unchecked_csr
 from askwise.models.features.scaling import Scaled
-from askwise.models.kernel.landmarks import Landmarks
+from askwise.models.kernel.landmarks import Landmarks, Scorers
 from askwise.models.kernel.milestones import last_retune
-from askwise.models.kernel.scorer import Scorers
-from askwise.models.schedule import stretch
+from askwise.models.refitting import stretch
 
 
 @pytest.mark.parametrize("spacing", [1, 10**6], ids=["table", "search"])

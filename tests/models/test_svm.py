@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 from askwise.models import Features
 from askwise.models.features import NAMED, WORDS
-from askwise.models.features.min_max import Ranges
+from askwise.models.features.scaling import Ranges
 from askwise.models.svm import SvmModel
 from support.tasks import hashed, lessons_of, numbers_task, words_task
 

@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 
 from askwise.models import Features
-from askwise.models.features.hashing import hash_rows
-from askwise.models.features.words import words
+from askwise.models.features.hashing import hash_rows, words
 from askwise.service import ActiveLearner, InputError
 from askwise.service.core.state.settings import DEFAULT_EMBEDDING
-from askwise.service.pipeline import by_name as catalog
-from askwise.service.pipeline.embedder import Embedder
-from askwise.service.pipeline.sentence_model import DEFAULT_REVISION, SentenceModel
+from askwise.service.pipeline import building as catalog
+from askwise.service.pipeline.embedding import DEFAULT_REVISION, Embedder, SentenceModel
 from support.data import missing
 from support.tasks import micro_f1
 
@@ -122,7 +120,7 @@ def test_a_labelled_text_is_embedded_once_even_across_a_save(monkeypatch, tmp_pa
 
     embed.method = ""
     monkeypatch.setattr(catalog, "SentenceModel", lambda name: embed)
-    monkeypatch.setattr("askwise.service.pipeline.embedder._RECENT", 40)
+    monkeypatch.setattr("askwise.service.pipeline.embedding._RECENT", 40)
     learner, labelled = ActiveLearner(["odd"], "25%", embedding=True), []
     for start in range(0, 60, 12):
         ids = learner.query([f"text {n}" for n in range(start, start + 12)])

@@ -3,7 +3,7 @@ import numpy as np
 from askwise.models import Features
 from askwise.models.features import WORDS
 from askwise.models.features.hashing import hash_rows
-from askwise.models.kernel.word_weights import word_weights
+from askwise.models.kernel.tuning import word_weights
 from support.chat import comments
 
 

@@ -5,7 +5,7 @@ import logging
 from functools import cache, lru_cache
 from unittest.mock import patch
 
-from askwise.service.pipeline import by_name
+from askwise.service.pipeline import building
 from askwise.service.storage import migration
 from askwise.service.worker import snapshots
 from simulation.checker import judge
@@ -24,7 +24,7 @@ def run_seed(seed, trace=None, texts=False):
             patch.object(snapshots, "FEWEST_NEW_ENTRIES", 1),
             # Entries are immutable, so the workers of one run need not each decode them.
             patch.object(migration, "decode_entry", cache(migration.decode_entry)),
-            patch.object(by_name, "signature", _signature),
+            patch.object(building, "signature", _signature),
         ):
             world = World(seed, trace, texts)
             evidence = world.run()

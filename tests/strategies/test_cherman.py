@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from askwise.models import Features
-from askwise.models.lpbhn.model import LpbhnModel
+from askwise.models.lpbhn import LpbhnModel
 from askwise.service import ActiveLearner
 from askwise.service.errors import InputError
 from askwise.strategies import Context, composed

@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from pydantic_core import to_json
 
 from askwise.models.features import Bools, Features, Floats, Ints
-from askwise.models.features.gaps import filled_rows
+from askwise.models.features.features import filled_rows
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.budget import Share, Total

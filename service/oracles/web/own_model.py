@@ -11,7 +11,7 @@ from askwise.service.core.state.config import LABEL_TEXTS, MODEL_SETTINGS, Strea
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.operations.configure import differences
-from askwise.service.pipeline.by_name import build_pipeline
+from askwise.service.pipeline.building import build_pipeline
 from askwise.service.timer import Timer
 from askwise.service.view import View
 

@@ -1,6 +1,12 @@
-"""How often each label applies."""
+"""What the regression starts from: each label's base rate, and its weighted label priors.
+
+Leave-one-out residuals are linear in the targets. So the residual of a label less its weighted
+label priors is that of the label less those of its label priors, and the best weights are a small
+least squares.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -79,3 +85,49 @@ class Counts:
         """Strictly between 0 and 1, by one imagined row that has about one label."""
         imagined = 1 / (self.positive.shape[-1] + 1)
         return np.asarray((self.positive + imagined) / (self.judged + 1))
+
+
+# In squared residuals, of which a row with a full label prior brings about one.
+_PULL_TO_USUAL, _PULL_TO_SHARED = 1.0, 12.0
+_SWEEPS = 40
+
+
+class PriorFit(NamedTuple):
+    weights: Floats  # label priors x labels
+    residuals: Floats  # rows x labels, as if the row had no say in the weights either
+
+
+def fit_prior(residuals: Floats, prior_residuals: Floats, usual: Floats) -> PriorFit:
+    """First one weight a label prior for all labels, and then each label's own, pulled toward that.
+
+    No weight is negative, so a name that misleads only loses its say. `residuals` is NaN where a
+    label was not judged, and `prior_residuals` is label priors x rows x labels.
+    """
+    label_priors = np.where(np.isnan(residuals), 0, prior_residuals).transpose(2, 0, 1)
+    grams = label_priors @ label_priors.transpose(0, 2, 1)
+    moments = np.einsum("lcr,rl->lc", label_priors, np.nan_to_num(residuals))
+    identity = np.eye(len(usual))
+    shared = _least_squares(
+        grams.sum(axis=0, keepdims=True) + _PULL_TO_USUAL * identity,
+        moments.sum(axis=0, keepdims=True) + _PULL_TO_USUAL * usual,
+    )
+    grams += _PULL_TO_SHARED * identity
+    weights = _least_squares(grams, moments + _PULL_TO_SHARED * shared).T
+    leverages = np.einsum("lcr,lcr->rl", label_priors, np.linalg.inv(grams) @ label_priors)
+    return PriorFit(weights, (residuals - weighted(prior_residuals, weights)) / (1 - leverages))
+
+
+def weighted(label_priors: Floats, weights: Floats) -> Floats:
+    return np.asarray(np.einsum("crl,cl->rl", label_priors, weights.astype(label_priors.dtype)))
+
+
+def _least_squares(grams: Floats, moments: Floats) -> Floats:
+    """Non-negative, for many small problems at once, by coordinate descent."""
+    weights = np.zeros_like(moments)
+    for _ in range(_SWEEPS):
+        for label_prior in range(moments.shape[1]):
+            slack = moments[:, label_prior] - np.einsum("lc,lc->l", grams[:, label_prior], weights)
+            weights[:, label_prior] = np.maximum(
+                weights[:, label_prior] + slack / grams[:, label_prior, label_prior], 0
+            )
+    return weights

@@ -1,16 +1,38 @@
-"""The base of models that see each example once, in order, and cannot unlearn one."""
+"""What the adapters share: their classifiers' inputs, and learning in one pass."""
 
 from abc import abstractmethod
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from askwise.models.adapters.inputs import Inputs
 from askwise.models.base import Model
-from askwise.models.features import Floats, Ints, Matrix
+from askwise.models.features import VECTOR, Features, Floats, Ints, Matrix
+from askwise.models.features.scaling import Scaled, Scaler
 from askwise.models.lessons import Lessons, read
-from askwise.models.schedule import stretch
+from askwise.models.refitting import stretch
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Numbers at unit variance and sparse columns at unit length; or, with no scaler, as given."""
+
+    scaler: Scaler | None
+
+    @staticmethod
+    def fit(features: Features, scale: bool, spare: int = 0) -> "Inputs":
+        return Inputs(Scaler.fit(features, spare) if scale else None)
+
+    def matrix(self, features: Features) -> Matrix:
+        if self.scaler is None:
+            if set(features.blocks) != {VECTOR}:
+                raise ValueError("scale=False takes only positional features, with no text")
+            return features.blocks[VECTOR]
+        rows = self.scaler.transform(features)
+        dense = rows.dense * np.sqrt(rows.dense.shape[1], dtype=np.float64)
+        return Scaled(dense, rows.sparse.astype(np.float64)).matrix()
+
 
 _RESCALE_GROWTH = 1.5
 _SCALING_ROWS = 4096

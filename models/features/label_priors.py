@@ -1,7 +1,7 @@
-"""Cues: signs that a text has a label, going only by what the label is called.
+"""Label priors: signs that a text has a label, going only by what the label is called.
 
-Each cue is a number from 0 to 1 for a text and a label, and needs no answer and no other text.
-How far a cue can be trusted is for the model to learn.
+Each label prior is a number from 0 to 1 for a text and a label, and needs no answer and no other
+text. How far a label prior can be trusted is for the model to learn.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from askwise.models.features.columns import gather
+from askwise.models.features.columns import Postings, gather
 from askwise.models.features.features import (
     EMBEDDING,
     WORD_VECTORS,
@@ -21,8 +21,7 @@ from askwise.models.features.features import (
     Floats,
     Matrix,
 )
-from askwise.models.features.hashing import hash_rows
-from askwise.models.features.postings import Postings
+from askwise.models.features.hashing import hash_rows, name_as_words
 from askwise.models.features.word_vectors import (
     TextsInWords,
     WordVectors,
@@ -30,10 +29,9 @@ from askwise.models.features.word_vectors import (
     cosines_to,
     unit,
 )
-from askwise.models.features.words import name_as_words
 
 _KERNEL_DIMENSIONS = 128  # static tables put what matters most first
-# The cosines at which a cue starts to rise, and at which it is full.
+# The cosines at which a label prior starts to rise, and at which it is full.
 _WORD_RAMP, _TEXT_RAMP = (0.2, 1.0), (0.1, 0.5)
 _CELLS_AT_ONCE = 2**21
 # Their mean embedding is what any text has in common, which with some models is most of it.
@@ -56,7 +54,7 @@ class Meaning:
 
     @cached_property
     def usual_weights(self) -> Floats:
-        """For each cue, what it adds to a label's score until answers show otherwise."""
+        """For each label prior, what it adds to a label's score until answers show otherwise."""
         weights = [0.25] * (1 + 2 * bool(self.word_vectors) + bool(self.embed))
         return np.array(weights + [0.5] * any(label.keywords for label in self.labels))
 
@@ -66,20 +64,20 @@ class Meaning:
         return _with_vectors(features, self.word_vectors.read(features.texts))
 
     def read(self, features: Features) -> tuple[Features, Floats]:
-        """Rows that have text, with their word vectors, and their cues: cues x rows x labels."""
-        cues = [self._names.said_in(features.blocks[WORDS])]
+        """Rows that have text, with their word vectors, and label priors x rows x labels."""
+        label_priors = [self._names.said_in(features.blocks[WORDS])]
         if self.word_vectors is not None:
             texts = self.word_vectors.read(features.texts)
             features = _with_vectors(features, texts)
             topical = _ramp(cosines(texts.directions, self._near_words.directions), *_TEXT_RAMP)
-            cues += [self._near_words.found_in(texts), topical]
+            label_priors += [self._near_words.found_in(texts), topical]
         if self.embed is not None:
             common, labels = self._embedded
             embedded = np.nan_to_num(features.blocks[EMBEDDING] - common)
-            cues.append(_ramp(cosines(embedded, labels), *_TEXT_RAMP))
-        if len(cues) < len(self.usual_weights):
-            cues.append(self._keywords.said_in(features.blocks[WORDS]))
-        return features, np.array(cues, dtype=np.float32)
+            label_priors.append(_ramp(cosines(embedded, labels), *_TEXT_RAMP))
+        if len(label_priors) < len(self.usual_weights):
+            label_priors.append(self._keywords.said_in(features.blocks[WORDS]))
+        return features, np.array(label_priors, dtype=np.float32)
 
     @cached_property
     def _names(self) -> "_Phrases":

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from askwise.models.base import Prediction
-from askwise.models.conjugate_gradients import conjugate_gradients
 from askwise.models.features import Bools, Features, Floats, Matrix
-from askwise.models.features.min_max import Ranges
+from askwise.models.features.scaling import Ranges
 from askwise.models.lessons import Lessons
+from askwise.models.linalg import conjugate_gradients
 from askwise.models.parameters import whole_number
 from askwise.models.refitting import RefittingModel
 from askwise.models.transductive import TransductiveModel

@@ -1,9 +1,10 @@
-"""Products and inverses that pass over the half of a matrix that is zero, or the other's mirror.
+"""Linear algebra that NumPy and SciPy would do more slowly, such as with half a matrix.
 
-They go by blocks in NumPy, since SciPy's routines hold the GIL, which stalls a worker.
+Products and inverses go by blocks in NumPy, since SciPy's routines hold the GIL, which stalls a
+worker. The conjugate gradients solve for all columns at once, where SciPy's take one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -52,3 +53,34 @@ def _fill_inverse_root(matrix: Floats, root: Floats) -> None:
     corner = matrix[half:, :half] @ first.T
     _fill_inverse_root(matrix[half:, half:] - corner @ corner.T, last)
     root[half:, :half] = -last @ (corner @ first)
+
+
+def conjugate_gradients(
+    times: Callable[[Floats], Floats],
+    right: Floats,
+    scales: Floats,
+    steps: int,
+    dots: Callable[[Floats, Floats], Floats],
+    divide: Callable[[Floats, Floats], Floats] = np.divide,
+    tolerance: float = 0,
+) -> Floats:
+    """Solves `times(x) = right`, where `scales` is about the inverse of that matrix's diagonal.
+
+    `dots` gives the inner products of two arrays' columns. Either it or `divide` has to guard
+    against a zero, in the way that suits the caller's precision.
+    """
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = scales * residual
+    error = dots(residual, direction)
+    enough = error * tolerance**2
+    for _ in range(steps):
+        if not (unsolved := error > enough).any():
+            break
+        image = times(direction)
+        step = divide(unsolved * error, dots(direction, image))
+        solution += step * direction
+        residual -= step * image
+        scaled = scales * residual
+        before, error = error, dots(residual, scaled)
+        direction = scaled + divide(unsolved * error, before) * direction
+    return solution

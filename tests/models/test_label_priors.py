@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 
 from askwise.models import Lessons
 from askwise.models.features import WORD_VECTORS
-from askwise.models.features.cues import LabelText, Meaning
-from askwise.models.features.hashing import hash_rows
+from askwise.models.features.hashing import hash_rows, name_as_words, whole_words
+from askwise.models.features.label_priors import LabelText, Meaning
 from askwise.models.features.word_vectors import TokenTable, WordVectors
-from askwise.models.features.words import name_as_words, whole_words
 from askwise.models.kernel import KernelModel
-from askwise.models.kernel.prior import fit_prior
+from askwise.models.kernel.priors import fit_prior
 from askwise.service import ActiveLearner
 from support.data import ROOT
 
@@ -57,7 +56,7 @@ def test_ascii_is_cut_into_the_words_that_stored_models_know(text):
     assert whole_words(text) == re.findall(r"\w+|[?!]", text.lower())
 
 
-def test_the_cues_tell_the_name_itself_from_a_word_that_means_the_same():
+def test_the_label_priors_tell_the_name_itself_from_a_word_that_means_the_same():
     rows = texts("slow delivery", "slow shipping", "the sky is blue", "...")
     named, near, topical = built_in_meaning("delivery").read(rows)[1][:, :, 0]
     assert named.tolist() == [1, 0, 0, 0]
@@ -71,18 +70,18 @@ def test_half_of_a_keyword_phrase_says_little_and_needs_no_word_vectors():
     assert keywords.T.tolist() == [[1, 0.125, 1, 0], [0, 0, 0, 0]]
 
 
-def test_a_rows_cues_are_exactly_the_same_in_any_company():
+def test_a_rows_label_priors_are_exactly_the_same_in_any_company():
     meaning, rows = built_in_meaning(*TOPICS), tickets()[:40]
     together = meaning.read(texts(*rows))[1]
     alone = np.concatenate([meaning.read(texts(row))[1] for row in rows], axis=1)
     np.testing.assert_array_equal(together, alone)
 
 
-def test_the_prior_trusts_a_cue_that_holds_and_drops_one_that_misleads():
+def test_the_prior_trusts_a_label_prior_that_holds_and_drops_one_that_misleads():
     rng = np.random.default_rng(0)
-    cue = (rng.random((2000, 3)) < 0.3).astype(float)
-    residuals = cue * [0.8, 0.8, -0.5] + rng.normal(0, 0.1, cue.shape)
-    [weights] = fit_prior(residuals, cue[None], usual=np.array([0.25])).weights
+    label_prior = (rng.random((2000, 3)) < 0.3).astype(float)
+    residuals = label_prior * [0.8, 0.8, -0.5] + rng.normal(0, 0.1, label_prior.shape)
+    [weights] = fit_prior(residuals, label_prior[None], usual=np.array([0.25])).weights
     assert weights == pytest.approx([0.8, 0.8, 0], abs=0.03)
 
 
@@ -102,7 +101,7 @@ def test_answers_overrule_names_that_are_wrong():
 
 
 @pytest.mark.parametrize("landmarks", [768, 16], ids=["exact", "nystrom"])
-def test_rule_9_cues_do_not_depend_on_how_the_log_was_cut_or_saved(landmarks):
+def test_rule_9_label_priors_do_not_depend_on_how_the_log_was_cut_or_saved(landmarks):
     rows, targets = topical_rows(60)
     targets[::3, 0] = targets[:40, 2] = np.nan
     replaces = np.where(np.arange(60) == 57, 4, -1)

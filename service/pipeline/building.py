@@ -1,21 +1,32 @@
-"""Models and strategies by name."""
+"""From what the user sets to a stream's next configuration, and from that to its pipeline."""
 
 from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
 from inspect import signature
 from typing import Any
 
+from pydantic import ValidationError
+
 from askwise.models.adapters import adapt
 from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.registry import MODELS
-from askwise.service.core.state.config import StreamConfig
-from askwise.service.core.state.settings import measured_target
+from askwise.service.core.state.config import LABEL_TEXTS, StreamConfig
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.revisions import (
+    MAX_TEXTS_BYTES,
+    carried_over,
+    carried_rules,
+    check_rules,
+    matched,
+    matched_rules,
+    texts_bytes,
+)
+from askwise.service.core.state.settings import EVERY_LABEL, measured_target
 from askwise.service.core.training import Embedding, Pipeline
-from askwise.service.errors import InputError, did_you_mean, quoted
-from askwise.service.pipeline.embedder import Embedder
-from askwise.service.pipeline.sentence_model import SentenceModel
-from askwise.service.pipeline.word_tables import word_vectors
+from askwise.service.errors import InputError, did_you_mean, explain, quoted
+from askwise.service.pipeline.embedding import Embedder, SentenceModel
+from askwise.service.pipeline.pretrained import table_digest, word_vectors
 from askwise.service.settings import Settings
 from askwise.service.settings.plugins import load_callable
 from askwise.strategies.base import Strategy
@@ -121,3 +132,51 @@ def _check_names(params: Collection[str], factory: Callable[..., object]) -> Non
 def _built_in(reference: str) -> Any:
     module, _, attribute = reference.partition(":")
     return getattr(import_module(module), attribute)
+
+
+def revised(
+    ledger: Ledger,
+    changes: Mapping[str, Any],
+    renames: Mapping[str, str] | None = None,
+) -> StreamConfig:
+    """Descriptions, keywords and targets change only for the labels that `changes` names."""
+    before = ledger.config
+    # Parameters belong to the model or strategy that they were given for.
+    swapped = [k for k in ("model", "strategy") if changes.get(k) not in (None, getattr(before, k))]
+    implied: dict[str, Any] = {f"{kind}_params": {} for kind in swapped}
+    implied |= {setting: {} for setting in (*LABEL_TEXTS, "decide")}
+    if "word_vectors" in changes:
+        implied["word_vectors_digest"] = None
+    try:
+        after = StreamConfig.model_validate({**dict(before), **implied, **changes})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    after = _with_texts(ledger, after, renames or {})
+    after = _with_targets(ledger, after, renames or {})
+    next_rules = matched_rules if "rules" in changes else carried_rules
+    rules = next_rules(after.rules, after.labels, renames or {})
+    check_rules(rules, after.labels)
+    digest = after.word_vectors and (after.word_vectors_digest or table_digest(after.word_vectors))
+    return after.model_copy(update={"rules": rules, "word_vectors_digest": digest})
+
+
+def _with_targets(ledger: Ledger, config: StreamConfig, renames: Mapping[str, str]) -> StreamConfig:
+    names = (EVERY_LABEL, *config.labels)
+    table = {EVERY_LABEL: ledger.config.decide.get(EVERY_LABEL)}
+    table |= carried_over(ledger, "decide", config.labels, renames)
+    table |= matched("decide", config.decide, names, renames)
+    return config.model_copy(update={"decide": {n: table[n] for n in names if table.get(n)}})
+
+
+def _with_texts(ledger: Ledger, config: StreamConfig, renames: Mapping[str, str]) -> StreamConfig:
+    labels, merged = config.labels, {}
+    for setting in LABEL_TEXTS:
+        table = carried_over(ledger, setting, labels, renames)
+        table |= matched(setting, getattr(config, setting), labels, renames)
+        merged[setting] = {name: table[name] for name in labels if table.get(name)}
+    if texts_bytes(config := config.model_copy(update=merged)) > MAX_TEXTS_BYTES:
+        raise InputError(
+            f"label_descriptions and label_keywords may take at most {MAX_TEXTS_BYTES:,} bytes "
+            "together"
+        )
+    return config
