@@ -102,7 +102,7 @@ def _waiting(count: int | None) -> list[tuple[str, str]]:
         return [
             ("not recorded", "unknown: the broker refuses to show the labels topic or its group")
         ]
-    advice = "not counted here until a worker runs (`askwise serve`); export has them"
+    advice = "counted here and exported; a worker (`askwise serve`) records them"
     return [("not recorded", f"{counted(count, 'answer')}, {advice}")] * bool(count)
 
 

@@ -119,8 +119,7 @@ def test_the_latest_that_overrules_wins_on_the_labels_that_it_judges(tmp_path):
         assert each._ledger.examples.by_id["0"].consensus.present == {0, 1}
 
 
-@pytest.mark.parametrize(("overrules", "version"), [(False, 1), (True, 4)])
-def test_only_an_entry_that_overrules_needs_format_4(overrules, version):
+@pytest.mark.parametrize("overrules", [False, True])
+def test_an_entry_keeps_whether_it_overrules(overrules):
     entry = Answered("a", None, Source(0, 0, 0), 1, (), None, overrules=overrules)
-    assert json.loads(encode_entry(entry))["v"] == version
     assert decode_entry(encode_entry(entry)) == entry

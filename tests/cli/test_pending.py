@@ -250,7 +250,8 @@ def test_suggestions_are_shown_but_for_an_audit_and_are_no_answers(start, reason
     ledger = ledger_of(load_settings())
     query = ledger.pending[ZERO]
     asked = replace(query.asked, reason=reason, predicted=("bug",))
-    ledger.pending = {ZERO: query._replace(asked=asked)}
+    ledger.pending.clear()
+    ledger.pending[ZERO] = query._replace(asked=asked)
     for name in ("q.csv", "q.json"):
         export_pending(ledger, Path(name), "askwise", None)
         assert "Sent 0 answers" in send(name)

@@ -47,7 +47,7 @@ def test_commands_give_what_they_will_give_once_a_worker_has_run(stream):
     assert (len(exported), exported[0]["labels"]) == (31, ["billing"])
     assert askwise(*commands[1], "--model", "tags.askwise").stdout == early[1].stdout
     status = json.loads(askwise("status", "--json").stdout)
-    assert (status["answered"], status["answers_waiting"]) == (2, 30)
+    assert (status["answered"], status["answers_waiting"]) == (31, 30)
     assert "not recorded   30 answers" in askwise("status").stdout
     assert stream.transport.end_offsets(stream.topics.journal) == journal
 
