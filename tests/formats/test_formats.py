@@ -10,6 +10,7 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.votes import as_targets
 from askwise.service.pipeline.pretrained import table_digest
 from askwise.service.storage import archive
+from askwise.service.storage.backup_file import Backup
 from askwise.service.storage.migration import read_entry
 
 HERE = Path(__file__).parent
@@ -119,3 +120,21 @@ def test_a_model_without_data_of_the_first_edition_predicts_the_same():
     np.testing.assert_allclose(
         model.predict_proba(["my invoice", "a crash, thanks"]), then, atol=2e-5
     )
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: folded("journal_5.jsonl"),
+        lambda: archive.read_archive(HERE / "learner_5.askwise").ledger,
+        lambda: Backup(HERE / "backup_2.askwise-backup").ledger,
+    ],
+    ids=["journal 5", "saved learner 5", "backup 2"],
+)
+def test_the_formats_of_a_stream_in_which_people_check_a_function(read):
+    """It is `stream_4`, after `configure --after llm --after-share 1` and one more answer."""
+    ledger = read()
+    assert (ledger.config.web_after, ledger.config.web_after_share) == ("llm", 1)
+    assert (ledger.account.spent, len(ledger.pending), ledger.examples.labelled) == (30, 16, 17)
+    assert (ledger.retracted, len(ledger.erased)) == (1, 1)
+    assert "t-21" in ledger.pending and "llm" in ledger.examples.by_id["t-21"].votes

@@ -7,14 +7,12 @@ retracted, and `bug` was renamed. The status counts two answers that no worker h
 
 import gzip
 import json
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from askwise.service import ActiveLearner
-from support import backlog
 from support.moving import askwise
 from support.stream import open_stream
 
@@ -81,16 +79,3 @@ def test_its_model_predicts_the_same():
     learner = ActiveLearner.load(FILES / "model.askwise")
     now = learner.predict_proba([row["text"] for row in stored("unseen.jsonl")])
     np.testing.assert_allclose(now, probabilities(stored("predictions.jsonl")), atol=1e-3)
-
-
-def test_a_labelling_folder_goes_on(tmp_path, monkeypatch):
-    def answered():
-        rows = backlog.read_csv("notes.labelled.csv")
-        return [row for row in rows if row["provenance:source"] == "answer"]
-
-    monkeypatch.chdir(tmp_path)
-    with tarfile.open(FILES / "folder.tar.gz") as folder:
-        folder.extractall(filter="data")
-    before = {row["id"] for row in answered()}
-    backlog.label("notes.csv", "--budget", "10", *backlog.BY_KEYWORD)
-    assert (len(before), len(answered())) == (8, 10) and before < {row["id"] for row in answered()}

@@ -5,8 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from askwise.models import Features, Lessons
-from askwise.models.features import postings
-from askwise.models.features.columns import find, row_sums
+from askwise.models.features.columns import Postings, find, row_sums
 from askwise.models.features.features import unchecked_csr
 from askwise.models.features.scaling import Scaled
 from askwise.models.kernel.landmarks import Landmarks, Scorers
@@ -82,11 +81,11 @@ def test_a_retune_is_at_a_milestone_or_where_the_landmarks_is_passed():
 @pytest.mark.parametrize("at_once", [7, 2**18])
 @pytest.mark.parametrize("share", [0, 0.05, 0.6])
 def test_postings_give_the_product_and_its_greatest_terms(monkeypatch, at_once, share):
-    monkeypatch.setattr(postings, "_TERMS_AT_ONCE", at_once)
+    monkeypatch.setattr("askwise.models.features.columns._TERMS_AT_ONCE", at_once)
     rng = np.random.default_rng(0)
     left, right = (made_up_rows(rng, count, 0, [share] * 30).sparse for count in (25, 12))
     terms = left.toarray()[:, None, :] * right.toarray()
-    index, sums = postings.Postings(right.T), np.ones((25, 12), np.float32)
+    index, sums = Postings(right.T), np.ones((25, 12), np.float32)
     index.add_products(left, to=sums)
     np.testing.assert_allclose(sums, 1 + terms.sum(axis=2), atol=1e-6)
     later = np.zeros((9, 12), np.float32)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from askwise.models.features import Features, gaps
+from askwise.models.features import Features
+from askwise.models.features import features as feature_rows
 from askwise.service import ActiveLearner
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
@@ -39,12 +40,12 @@ def test_gaps_between_vectors_change_no_prediction(model, monkeypatch):
         return learner.predict_proba(X)
 
     padded = probabilities()
-    monkeypatch.setattr(gaps, "_MOST_PADDING", 0)
+    monkeypatch.setattr(feature_rows, "_MOST_PADDING", 0)
     np.testing.assert_allclose(probabilities(), padded, atol=1e-5)
 
 
 def test_rows_with_gaps_are_joined_and_taken_like_an_array(monkeypatch):
-    monkeypatch.setattr(gaps, "_MOST_PADDING", 0)
+    monkeypatch.setattr(feature_rows, "_MOST_PADDING", 0)
     text, gap = Instance("t", text="a"), [np.nan] * 2
     mixed = encode([text, Instance("v", np.array([1.0, 2]))])
     joined = Features.concat([encode([text]), mixed, Features.of([[3, 4]])])

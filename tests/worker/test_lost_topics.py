@@ -10,7 +10,7 @@ from askwise.service.oracles.session import Session
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import key_of
 from askwise.service.storage.journal import Journal
-from askwise.service.transports import connect, pinned
+from askwise.service.transports import connect, reading
 from askwise.service.transports.base import BrokerUnavailable
 from askwise.service.transports.reading import scan
 from askwise.service.view import read_view
@@ -21,7 +21,7 @@ from support.transports import until
 
 @pytest.fixture(autouse=True)
 def look_in_every_round(monkeypatch):
-    monkeypatch.setattr(pinned, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(reading, "LOOK_SECONDS", 0)
 
 
 @pytest.fixture
