@@ -6,6 +6,7 @@ over when another release laid them out differently.
 Entries and instances are stored as columns, which are written and read many times faster.
 """
 
+from askwise.service.storage.migration import migrate_notes
 import gc
 import zipfile
 import zlib
@@ -203,7 +204,7 @@ def unpack_archive(header: Json, arrays: Arrays) -> Archive:
         folder("model/") if has_model else None,
         header["model_version"],
         instances[: header["candidates"]],
-        header["notes"],
+        migrate_notes(header["notes"]) if is_old else header["notes"],
         folder("embedding/"),
         drift,
     )

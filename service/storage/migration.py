@@ -53,6 +53,13 @@ def migrate(entry: Entry, recorded: Json | None, time: int, ledger: Ledger) -> E
     return _as_judged_then(entry, time, ledger)
 
 
+def migrate_notes(notes: Json) -> Json:
+    """Those of an old saved learner, whose candidates may be from before there were backlogs."""
+    if "chooser" not in notes:
+        return notes
+    return notes | {"chooser": {"backlog": None, "flow": {}} | notes["chooser"]}
+
+
 def is_todays_model(types: Iterable[str], recorded: Json) -> bool:
     """Whether an old saved learner's model is the one that its entries train now."""
     return not _is_first_edition(recorded) and "surveyed" not in types

@@ -208,11 +208,11 @@ class CandidatePool:
 
     def resume(self, candidates: Sequence[Instance], notes: Json) -> None:
         recent, sample, keys = self._recent, self._sample, np.array(notes["keys"], dtype=float)
-        self.rng.bit_generator.state, self._flow = notes["rng"], _Flow(**notes.get("flow", {}))
+        self.rng.bit_generator.state, self._flow = notes["rng"], _Flow(**notes["flow"])
         rows = Batch.of(candidates[: len(keys)])
         recent.append(rows, key=np.where(keys < 1, keys, np.inf), age=np.array(notes["ages"]))
         recent.cutoff, recent.sampled = notes["cutoff"], notes["sampled"]
-        if backlog := notes.get("backlog"):
+        if backlog := notes["backlog"]:
             self.has_backlog = True
             sample.rng.bit_generator.state, sample.cutoff = backlog["rng"], backlog["cutoff"]
             sample.admit(Batch.of(candidates[len(keys) :]), np.array(backlog["keys"]))
