@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports.base import Record
+from simulation.evidence import Written
 
 MESSAGE_BYTES = 14_000  # every topic's limit; small, so that an oversized record is cheap
 SESSION = 600  # all times are in milliseconds
@@ -24,8 +25,8 @@ class Partition:
 
 
 class Broker:
-    def __init__(self, rng, trace):
-        self.rng, self._trace = rng, trace
+    def __init__(self, rng, trace, name="life"):
+        self.rng, self._trace, self._name = rng, trace, name
         self.now = 1_700_000_000_000  # the true time, which nobody in the simulation can read
         self.skew = 0
         self.calm = False
@@ -76,7 +77,7 @@ class Broker:
         return len(self.deleted[topic])
 
     def topic_id(self, topic):
-        return f"life-{self.life(topic):03}"
+        return f"{self._name}-{self.life(topic):03}"
 
     def holds(self, topic, number, offset):
         held = self.topics[topic]
@@ -116,6 +117,15 @@ class Broker:
     def read(self, topic, number, offset, most=None):
         log = self.topics[topic][number].log
         return [each.record for each in log[offset : None if most is None else offset + most]]
+
+    def written(self, topic):
+        """Every record that it has ever held."""
+        return [
+            Written(record.partition, record.offset, appended, record.value)
+            for life in [*self.deleted[topic], self.topics[topic]]
+            for partition in life
+            for record, appended in partition.log
+        ]
 
     def advance(self, milliseconds):
         self.now += milliseconds

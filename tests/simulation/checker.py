@@ -15,10 +15,11 @@ class Violation(NamedTuple):
     detail: str
 
 
-def judge(evidence):
+def judge(evidence, further=None):
     """A run whose workers failed has no state worth judging further."""
+    further = _CHECKS if further is None else further
     checks = {"running": check_running, "settled": check_settled} | (
-        {} if evidence.failures or not evidence.settled else _CHECKS
+        {} if evidence.failures or not evidence.settled else further
     )
     return [Violation(name, detail) for name, check in checks.items() for detail in check(evidence)]
 
@@ -50,7 +51,8 @@ def check_learning(evidence):
             if row not in replaced and set(lesson.targets) != {None}:
                 standing[lesson.serial].append(lesson.targets)
         for serial in sorted(standing.keys() | expected.keys()):
-            if (got := standing.get(serial)) != (due := expected.get(serial)):
+            got, due = standing.get(serial), expected.get(serial)
+            if got != due and f"i{serial:g}" not in evidence.unsure:
                 yield f"{view.name} holds {got} for i{serial:g}, where the answers give {due}"
         for serial, count in Counter(lesson.serial for lesson in view.taught).items():
             if count > sent[serial]:

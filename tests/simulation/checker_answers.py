@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from simulation.evidence import LABELS, RENAMED, RETRACTED, WEIGHTS
+from simulation.evidence import RENAMED, RETRACTED, WEIGHTS
 
 
 def may_be_refused(answer, evidence):
@@ -18,13 +18,16 @@ def with_judgements(evidence):
     was read before a change of labels or after, and an answer before a retraction or after.
     """
     label_sets, read_under, retracted = {}, {}, set()
-    for _, _, entry in evidence.entries:
+    accepted, asked_under = evidence.views[0].accepted, {}
+    for offset, _, entry in evidence.entries:
         if entry["type"] == "configured":
             label_sets.setdefault(entry["revision"], entry["config"]["labels"])
+        elif entry["type"] == "asked" and accepted.get(entry["instance"]["id"]) == offset:
+            asked_under[entry["instance"]["id"]] = label_sets.get(entry["revision"], ())
         elif entry["type"] == "answered":
             read_under.setdefault((entry["id"], *entry["source"]), entry["revision"])
         elif entry["type"] == "retracted":
-            retracted = set() if entry["undo"] else set(read_under)
+            retracted = set() if entry.get("undo") else set(read_under)
     clocks, ordered = defaultdict(int), []
     for answer in evidence.answers:
         place = (answer.life, answer.partition)
@@ -41,7 +44,10 @@ def with_judgements(evidence):
         elif isinstance(answer.said, dict):
             yield answer, _by_first_names(answer.said)
         else:
-            offered = answer.label_set or label_sets.get(revision, LABELS)
+            # An answer that only a backup recorded is in no entry.
+            likely = asked_under.get(key[0], evidence.labels)
+            likely = likely if set(answer.said) <= set(likely) else evidence.labels
+            offered = answer.label_set or label_sets.get(revision, likely)
             denied = _by_first_names(dict.fromkeys(offered, False))
             yield answer, denied | _by_first_names(dict.fromkeys(answer.said, True))
 

@@ -10,6 +10,7 @@ def check_limits(evidence):
     """Each query that a replay accepts must fit every limit of the configuration before it."""
     accepted = set(evidence.views[0].accepted.values()) | evidence.views[0].spent
     revision, config, times, pending, readmitted = 0, None, [], {}, {}
+    heard = defaultdict(list)  # the place of each annotator's latest answer for an id
 
     def expiry(id_):
         ttl = config["query_ttl"]
@@ -19,7 +20,10 @@ def check_limits(evidence):
         if entry["type"] == "configured" and entry["revision"] > revision:
             revision, config = entry["revision"], entry["config"]
         elif entry["type"] == "answered":
-            if entry["source"][0] >= readmitted.get(digest(entry["id"]), 0):
+            # An answer that is read again after its retraction does not close a later query.
+            key, source = (entry["id"], entry["annotator"]), entry["source"]
+            if source > heard[key] and source[0] >= readmitted.get(digest(entry["id"]), 0):
+                heard[key] = source
                 pending.pop(entry["id"], None)
         elif entry["type"] == "readmitted":
             readmitted = dict.fromkeys(entry["digests"], now) | readmitted
@@ -32,7 +36,7 @@ def check_limits(evidence):
             pending[id_ := entry["instance"]["id"]] = now
             sent = sum(len(s.valid) for s in evidence.instances if s.journal_length <= offset)
             for limit in config["budget"]:
-                if not _holds(limit, times, sent):
+                if not holds(limit, times, sent):
                     yield f"the query for {id_} at entry {offset} is over the limit {limit}"
             if len(pending) > config["max_pending"]:
                 yield f"the query for {id_} at entry {offset} makes {len(pending)} pending"
@@ -61,7 +65,7 @@ def check_counts(evidence):
                 yield f"entry {offset} counts {count} of {sent} instances in partition {partition}"
 
 
-def _holds(limit, times, sent):
+def holds(limit, times, sent):
     if limit.endswith("%"):
         return 100 * len(times) <= int(limit[:-1]) * sent
     if limit.endswith("/second"):

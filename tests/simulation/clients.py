@@ -9,6 +9,7 @@ from simulation.evidence import LABELS, SentAnswer, SentInstances, name_of
 
 _ANNOTATORS = (None, "lead", "temp")
 _WORDS = ["thanks", "sorry", "for", "all", "of", "that", "it", "was", "so", "good", "bad"]
+_FIRST_AFTER_A_RESTORE = 10_000
 _NOT_JSON = (b'{"id": "cut', b"", None)
 
 
@@ -22,6 +23,19 @@ class Clients:
         self._readmitted_at = {}  # by id
         self.anchor = None  # the name of the instance that keeps the stream's width fixed
         self.labels = LABELS  # what examples are labelled with
+
+    def __copy__(self):
+        twin = Clients(self._broker, self._topics, self._evidence, self._texts)
+        twin._instances, twin._answered = dict(self._instances), list(self._answered)
+        return twin
+
+    def moved_to(self, broker, topics, evidence):
+        """To a restored stream, where they go on with the instances that were never erased."""
+        moved = Clients(broker, topics, evidence, self._texts)
+        moved._serial, moved.labels = _FIRST_AFTER_A_RESTORE, evidence.labels
+        moved._instances = {i: x for i, x in self._instances.items() if i not in evidence.retired}
+        moved._answered = self._answered
+        return moved
 
     def send_instances(self):
         items, valid, bad = [], [], []

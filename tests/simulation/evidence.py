@@ -74,6 +74,25 @@ class View(NamedTuple):
     spent: frozenset[int]  # the offsets of the queries for erased instances
 
 
+class Moment(NamedTuple):
+    """How much had been written and sent."""
+
+    journal: int
+    instances: int
+    answers: int
+    predictions: list[Written]
+    dead_letters: list[Written]
+    life: int  # of the instances topic
+    starts: list[int]  # of its partitions
+
+
+class BackedUp(NamedTuple):
+    began: Moment
+    ended: Moment
+    read: int  # the journal's records before this offset
+    clients: object  # as they were when it began
+
+
 @dataclass
 class Evidence:
     budget: tuple[str, ...]  # the last that the operator set
@@ -90,6 +109,9 @@ class Evidence:
     reused: dict[str, str] = field(default_factory=dict)  # the erased id that each name has
     # A worker's candidates, one round after it had read the journal up to an offset.
     after_erasures: list[tuple[int, frozenset[str]]] = field(default_factory=list)
+    retired: set[str] = field(default_factory=set)  # names that clients leave after a restore
+    unsure: set[str] = field(default_factory=set)  # names that were answered during a backup
+    seen: int = 0  # by the workers' last commits
     journal_start: int = 0
     views: list[View] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ from askwise.service.core.instance import Instance
 from askwise.service.core.state import entries
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.serialization import read_answers
+from askwise.service.serialization import answers
 from askwise.service.serialization.answers import AnswerOrder
 from askwise.service.settings import Topics
 from askwise.service.storage import migration
@@ -243,7 +243,7 @@ def rule_12_the_journals_offset_in_a_deleted_topic_is_believed(patch):
 
 @caught_by("learning", first=9)
 def rule_12_a_commit_of_a_deleted_labels_topic_is_believed(patch):
-    patch.setattr(read_answers, "is_another_topic", lambda noted_id, topic_id: False)
+    patch.setattr(answers, "is_another_topic", lambda noted_id, topic_id: False)
 
 
 @caught_by("settled")
@@ -251,7 +251,7 @@ def rule_12_a_running_worker_reads_on_in_a_new_topic(patch):
     patch.setattr(PinnedSubscription, "check", lambda self: None)
 
 
-@caught_by("pending", first=46)
+@caught_by("pending", first=71)
 def rule_13_queries_that_age_out_go_unnoticed(patch):
     def beginning(self, count):
         return crc32(f"{self._transport.topic_id(self._topic)} {count}".encode())
@@ -267,7 +267,7 @@ def rule_13_a_new_queries_topic_goes_unnoticed(patch):
     patch.setattr(LostQueries, "_beginning", beginning)
 
 
-@caught_by("limits", first=24)
+@caught_by("limits", first=29)
 def rule_13_a_new_query_ttl_passes_pending_queries_by(patch):
     def configure(real, self, entry):
         self.config = self.config.model_copy(update={"query_ttl": entry.config.query_ttl})

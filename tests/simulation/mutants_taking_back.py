@@ -56,12 +56,12 @@ def an_erased_query_is_refunded(patch):
     around(patch, ledger, "without", without)
 
 
-@caught_by("queries", _SEEDS, first=206)
+@caught_by("queries", [*_SEEDS, *filter(takes_back, range(300, 600))], first=309)
 def a_readmitted_id_is_asked_for_in_its_old_round(patch):
     patch.setattr(Erasures, "past_rounds", lambda self, id_: 0)
 
 
-@caught_by("learning", _SEEDS, first=24)
+@caught_by("learning", _SEEDS, first=92)
 def a_retraction_cannot_be_undone(patch):
     def retract(real, self, entry):
         return Outcome.SUPERSEDED if entry.undo else real(self, entry)
@@ -69,7 +69,7 @@ def a_retraction_cannot_be_undone(patch):
     around(patch, Ledger, "_retract", retract)
 
 
-@caught_by("learning", _SEEDS, first=17)
+@caught_by("learning", _SEEDS, first=59)
 def a_running_model_keeps_retracted_answers(patch):
     def retract(real, self, entry):
         before, outcome = self.generation, real(self, entry)
@@ -79,7 +79,7 @@ def a_running_model_keeps_retracted_answers(patch):
     around(patch, Ledger, "_retract", retract)
 
 
-@caught_by("learning", _SEEDS, first=17)
+@caught_by("learning", _SEEDS, first=29)
 def an_answer_that_overrules_is_a_mere_vote(patch):
     def answer(real, self, entry):
         return real(self, replace(entry, overrules=False))

@@ -29,6 +29,10 @@ class Process:
         self.skew = 0
         self.silent_since = None
         self.wakes_at = 0
+        self.writes_late = (
+            True  # whether a request may arrive again, or after its failure
+        )
+        self.read_to = {}  # its latest reader's positions, by topic
         self._turn = 0
         self._greenlet = greenlet(self._guarded)
 
@@ -47,6 +51,11 @@ class Process:
     def kill(self):
         self.alive = False
         self._greenlet.throw()
+
+    def crash(self):
+        """Its groups notice that it is silent."""
+        self.stall(0)
+        self.kill()
 
     def interrupt(self, when, call):
         self._turn -= 1
@@ -123,6 +132,17 @@ class WorkerProcess(Process):
                     self._snapshots.wait()
                 self._pause()
             worker.finish()
+
+
+class CommandProcess(Process):
+    """Tried until it succeeds."""
+
+    def __init__(self, name, broker, settings, command, error_rate):
+        super().__init__(name, broker, settings, error_rate)
+        self._command = command
+
+    def _main(self):
+        self._command_retried(lambda: self._command(self._transport))
 
 
 class ConfigureProcess(Process):

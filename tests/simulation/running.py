@@ -9,6 +9,8 @@ from askwise.service.pipeline import building
 from askwise.service.storage import migration
 from askwise.service.worker import snapshots
 from simulation.checker import judge
+from simulation.checker_restoring import judge_restored
+from simulation.restoring import RestoredWorld
 from simulation.world import World
 
 CI_SEEDS = range(300)
@@ -28,12 +30,16 @@ def run_seed(seed, trace=None, texts=False):
         ):
             world = World(seed, trace, texts)
             evidence = world.run()
+            violations, happened = judge(evidence), world.broker.happened
+            if not violations and world.backups and (backup := world.backups.latest):
+                restored = RestoredWorld(world, trace)
+                violations = judge_restored(evidence, backup, restored.run())
+                happened += restored.broker.happened
     finally:
         logging.disable(logging.NOTSET)
-    happened = world.broker.happened
     for view in evidence.views[:1]:
         happened.update({"accepted query": len(view.accepted), "lesson": len(view.taught)})
-    return judge(evidence), happened
+    return violations, happened
 
 
 def report(seed, violations):

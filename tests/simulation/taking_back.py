@@ -12,18 +12,7 @@ from askwise.service.operations.taking_back import (
 from askwise.service.settings import Topics
 from askwise.service.storage.journal import Journal
 from simulation.evidence import RETRACTED, digest
-from simulation.processes import Process
-
-
-class CommandProcess(Process):
-    """Tried until it succeeds."""
-
-    def __init__(self, name, broker, settings, command, error_rate):
-        super().__init__(name, broker, settings, error_rate)
-        self._command = command
-
-    def _main(self):
-        self._command_retried(lambda: self._command(self._transport))
+from simulation.processes import CommandProcess
 
 
 class Operator:

@@ -8,7 +8,7 @@ import pytest
 
 from askwise.service.core.reports import learning_gain
 from askwise.service.core.state.ledger import Ledger, Outcome
-from simulation import mutants_taking_back  # noqa: F401  (adds to MUTANTS)
+from simulation import mutants_restoring, mutants_taking_back  # noqa: F401  (add to MUTANTS)
 from simulation.mutants import MUTANTS
 from simulation.running import CI_SEEDS, report, run_seed
 from support.data import ROOT
@@ -23,6 +23,8 @@ EVENTS = [
     *("aged-out queries", "changed query_ttl", "changed labels", "start from a snapshot"),
     *("erasure", "readmission", "retraction", "undone retraction", "overruling answer"),
     *("compacted journal", "killed compaction", "overtaken by a compaction"),
+    *("finished backup", "killed backup", "restore", "killed restore"),
+    "worker waits for a restore",
 ]
 
 

@@ -41,7 +41,7 @@ class MemoryTransport(Transport):
 
     @io
     def partitions(self, topic):
-        return list(range(len(self._broker.topics.get(topic, ()))))
+        return list(range(len(self._held(topic))))
 
     @io
     def topic_id(self, topic):
@@ -64,22 +64,22 @@ class MemoryTransport(Transport):
             cut = broker.rng.randrange(len(records))
             for record in records[:cut]:
                 broker.append(record, stamp)
-            if broker.chance(0.5):
+            if self.process.writes_late and broker.chance(0.5):
                 broker.append_later(records[cut:], stamp)
             raise BrokerUnavailable("the request timed out")
-        if broker.chance(0.08):
+        if self.process.writes_late and broker.chance(0.08):
             broker.note("repeated write", self.process.name)
             broker.append_later(records, stamp)
         return [broker.append(record, stamp).offset for record in records]
 
     @io
     def start_offsets(self, topic):
-        return {number: each.start for number, each in enumerate(self._broker.topics[topic])}
+        return {number: each.start for number, each in enumerate(self._held(topic))}
 
     @io
     def end_offsets(self, topic):
         self._lives[topic] = self._broker.life(topic)
-        return {number: len(each.log) for number, each in enumerate(self._broker.topics[topic])}
+        return {number: len(each.log) for number, each in enumerate(self._held(topic))}
 
     @io
     def committed(self, group, topic):
@@ -100,6 +100,9 @@ class MemoryTransport(Transport):
 
     def close(self):
         pass
+
+    def _held(self, topic):
+        return self._broker.topics.get(topic, ())
 
 
 def fetch(broker, topic, positions):
@@ -132,6 +135,7 @@ class MemoryReader(Reader):
             if not broker.holds(topic, number, offset):
                 raise BrokerRefusal(f"topic {topic} does not hold offset {offset}")
         records = fetch(broker, topic, self._positions)
+        self.process.read_to[topic] = self._positions
         if not records and broker.life(topic) != self._life:
             raise BrokerUnavailable("the records that it waits for are gone")
         return records

@@ -1,7 +1,9 @@
 """One seed's run: a storm, then a calm, then the evidence."""
 
+import json
 import random
 from functools import cache
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -15,14 +17,14 @@ from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports.base import Outgoing
 from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.snapshots import Snapshots
+from simulation.backing_up import Backups
 from simulation.broker import SESSION, Broker
 from simulation.clients import Clients
-from simulation.evidence import LABELS, WEIGHTS, Evidence, View, Written
+from simulation.evidence import LABELS, WEIGHTS, Evidence, View
 from simulation.processes import ConfigureProcess, WorkerProcess
 from simulation.recorder import Recorder, read_lessons
 from simulation.taking_back import Operator
 
-TICKS = 100
 REAL_MODEL_EVERY = 60  # seeds; these, and runs with texts, have the default model and strategy
 _CALM_ROUNDS = 40
 _PROBES = [
@@ -51,6 +53,11 @@ def takes_back(seed):
     return seed % 7 in (1, 3)
 
 
+def backs_up(seed):
+    """Whether an operator makes backups, of which the last is restored."""
+    return seed % 11 in (2, 10)
+
+
 @cache
 def _shared():
     """Making these anew would take a fifth of each run."""
@@ -75,21 +82,30 @@ def _draw_settings(rng, seed, budget, texts):
 
 
 class World:
+    ticks = 100
+    backups = None
+
     def __init__(self, seed, trace=None, texts=False):
         self._rng = rng = random.Random(seed)
         budget, self._lowered = rng.choice(_BUDGETS)
-        self._settings = _draw_settings(rng, seed, budget, texts)
-        self._error_rate = rng.choice([0, 0.002, 0.006])
-        self._topics, self._metrics = Topics.of(self._settings), _shared()[1]
-        self._takes_back = takes_back(seed)
-        self._earlier_errors = self._model_errors()
-        self.broker, self.evidence = Broker(rng, trace), Evidence(budget)
+        settings = _draw_settings(rng, seed, budget, texts)
+        self._set_up(Broker(rng, trace), settings, rng.choice([0, 0.002, 0.006]))
+        self._takes_back, self.evidence = takes_back(seed), Evidence(budget)
         self.broker.create(TopicSpec(self._topics.labels, rng.randint(1, 3), append_time=True))
         for spec in self._topics.specs():
             self.broker.create(spec)
-        self._clients = Clients(self.broker, self._topics, self.evidence, texts)
-        self._processes, self._to_restart = [], []
+        self.clients = Clients(self.broker, self._topics, self.evidence, texts)
         self._workers = [self._start_worker() for _ in range(3)]
+        if backs_up(seed):
+            path = Path(settings.snapshot_dir, "s.backup")
+            path.unlink(missing_ok=True)
+            self.backups = Backups(self, path, self._processes.append)
+
+    def _set_up(self, broker, settings, error_rate):
+        self.broker, self.settings, self.error_rate = broker, settings, error_rate
+        self._topics, self._metrics = Topics.of(settings), _shared()[1]
+        self._earlier_errors = self._model_errors()
+        self._processes, self._to_restart = [], []
 
     def run(self):
         try:
@@ -100,11 +116,12 @@ class World:
         finally:
             for process in self._processes:
                 process.kill()
-            Snapshots(self._settings).path.unlink(missing_ok=True)
+            Snapshots(self.settings).path.unlink(missing_ok=True)
         return self.evidence
 
-    def _storm(self):
-        rng, clients = self._rng, self._clients
+    def _actions(self):
+        """Each with its chance in a tick."""
+        rng, clients = self._rng, self.clients
         actions = {
             clients.send_instances: 0.13,
             clients.answer_a_query: 0.1,
@@ -123,10 +140,14 @@ class World:
         actions |= {fault: rng.choice([0, 0.03]) for fault in faults}
         if self._takes_back:
             start = self._processes.append
-            operator = Operator(self.broker, self._settings, self.evidence, clients, start)
+            operator = Operator(self.broker, self.settings, self.evidence, clients, start)
             actions |= operator.actions() | {clients.overrule: 0.04}
-        actions = [(action, probability) for action, probability in actions.items() if probability]
-        for _ in range(TICKS):
+        return actions | (self.backups.actions() if self.backups else {})
+
+    def _storm(self):
+        rng, clients = self._rng, self.clients
+        actions = [(action, chance) for action, chance in self._actions().items() if chance]
+        for _ in range(self.ticks):
             self.broker.advance(rng.randrange(100))
             for action, probability in actions:
                 if rng.random() < probability:
@@ -165,7 +186,7 @@ class World:
         """Always with the first flags, however the budget has changed since."""
         name = f"worker-{len(self._processes)}"
         process = WorkerProcess(
-            name, self.broker, self._settings, self._error_rate, self._metrics, snapshots
+            name, self.broker, self.settings, self.error_rate, self._metrics, snapshots
         )
         self._processes.append(process)
         return process
@@ -184,9 +205,7 @@ class World:
         return process
 
     def _crash(self):
-        process = self._victim("crash")
-        process.stall(0)
-        process.kill()
+        self._victim("crash").crash()
 
     def _stall(self):
         self._victim("stall").stall(self._rng.randrange(4 * SESSION))
@@ -221,28 +240,28 @@ class World:
         group.expire_offsets()
 
     def _lower_budget(self):
-        if self.evidence.budget == self._lowered or not self._has_started():
+        if self.evidence.budget == self._lowered or not self.has_started():
             return
         self.broker.note("lowered budget and rolling restart")
         self.evidence.budget, self._to_restart = self._lowered, list(self._workers)
         self._configure({"budget": self._lowered})
 
     def _change_ttl(self):
-        if self._has_started():
+        if self.has_started():
             self.broker.note("changed query_ttl")
             self.evidence.query_ttl_changed = True
             self._configure({"query_ttl": self._rng.choice(_TTLS)})
 
     def _change_labels(self):
-        if self.evidence.labels == LABELS and self._has_started():
+        if self.evidence.labels == LABELS and self.has_started():
             self.broker.note("changed labels")
             changes, self.evidence.labels = self._rng.choice(_LABEL_CHANGES)
             self._configure({}, changes)
 
     def _configure(self, changes, labels=None):
-        self._processes.append(ConfigureProcess(self.broker, self._settings, changes, labels))
+        self._processes.append(ConfigureProcess(self.broker, self.settings, changes, labels))
 
-    def _has_started(self):
+    def has_started(self):
         return any(process.worker for process in self._workers)
 
     def _labels_have_changed(self):
@@ -260,7 +279,7 @@ class World:
                 sent[index] = each._replace(lost=True)
         self.broker.recreate(topic, self._rng.choice([len(held), self._rng.randint(1, 4)]))
         for _ in range(self._rng.randrange(6)):  # it may be the longer one before anyone looks
-            self._clients.send_instances()
+            self.clients.send_instances()
 
     def _recreate_labels(self):
         """Only once every answer was read, or nobody could say which of them should count."""
@@ -269,7 +288,7 @@ class World:
             self.broker.note("recreated labels topic")
             self.broker.recreate(self._topics.labels, self._rng.choice([len(held), 1]))
             for _ in range(self._rng.randrange(4)):
-                self._clients.answer_a_query()
+                self.clients.answer_a_query()
 
     def _recreate_queries(self):
         self.broker.note("recreated queries topic")
@@ -286,14 +305,10 @@ class World:
 
     def _gather_evidence(self):
         evidence = self.evidence
-        for role in ("journal", "queries", "predictions", "dead_letters"):
-            topic = getattr(self._topics, role)
-            evidence.topics[role] = [
-                Written(record.partition, record.offset, appended, record.value)
-                for life in [*self.broker.deleted[topic], self.broker.topics[topic]]
-                for partition in life
-                for record, appended in partition.log
-            ]
+        for role in ("instances", "labels", "journal", "queries", "predictions", "dead_letters"):
+            evidence.topics[role] = self.broker.written(getattr(self._topics, role))
+        commits = self.broker.group(self._topics.instances).committed.values()
+        evidence.seen = sum(json.loads(at.metadata or "{}").get("seen", 0) for at in commits)
         evidence.starts = [each.start for each in self.broker.topics[self._topics.instances]]
         evidence.journal_start = self.broker.topics[self._topics.journal][0].start
         evidence.missed = self.broker.missed[self._topics.instances]
