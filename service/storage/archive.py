@@ -6,7 +6,6 @@ over when another release laid them out differently.
 Entries and instances are stored as columns, which are written and read many times faster.
 """
 
-from askwise.service.storage.migration import migrate_notes
 import gc
 import zipfile
 import zlib
@@ -36,7 +35,7 @@ from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.storage.dump import fold_again
-from askwise.service.storage.migration import DROPPED_TYPES, is_todays_model, migrate
+from askwise.service.storage.migration import DROPPED_TYPES, is_todays_model, migrate, migrate_notes
 from askwise.service.storage.output import Kind, Output
 
 # Raise this when the same entries no longer train the same model, as when hashing changes.

@@ -1,10 +1,10 @@
 """An operator who backs up to one file while the workers run, and whose backups are killed."""
 
-from askwise.service.transports.base import BrokerRefusal
 from copy import copy
 
 from askwise.service.operations.backup import back_up
 from askwise.service.settings import Topics
+from askwise.service.transports.base import BrokerRefusal
 from simulation.evidence import BackedUp, Moment
 from simulation.processes import CommandProcess
 

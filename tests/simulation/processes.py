@@ -29,9 +29,7 @@ class Process:
         self.skew = 0
         self.silent_since = None
         self.wakes_at = 0
-        self.writes_late = (
-            True  # whether a request may arrive again, or after its failure
-        )
+        self.writes_late = True  # whether a request may arrive again, or after its failure
         self.read_to = {}  # its latest reader's positions, by topic
         self._turn = 0
         self._greenlet = greenlet(self._guarded)
