@@ -35,7 +35,13 @@ from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.storage.dump import fold_again
-from askwise.service.storage.migration import DROPPED_TYPES, is_todays_model, migrate, migrate_notes
+from askwise.service.storage.migration import (
+    DROPPED_TYPES,
+    LAST_OLD_FORMAT,
+    is_todays_model,
+    migrate,
+    migrate_notes,
+)
 from askwise.service.storage.output import Kind, Output
 
 # Raise this when the same entries no longer train the same model, as when hashing changes.
@@ -179,7 +185,7 @@ def unpack_archive(header: Json, arrays: Arrays) -> Archive:
     if header.get("without_data"):
         raise InputError("it holds no data, so it cannot be taught; `Predictor` predicts with it")
     instances, ledger = join_instances(header["instances"], arrays), Ledger()
-    table, is_old = header["entries"], header["format"] < FORMAT_VERSION
+    table, is_old = header["entries"], header["format"] <= LAST_OLD_FORMAT
     has_model = header["model_layout"] == MODEL_LAYOUT
     if (drift := header["drift"] if has_model and not is_old else None) is not None:
         ledger.forgetting.resume(drift)

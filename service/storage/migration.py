@@ -4,6 +4,7 @@ Each old entry comes here just before it is folded, so that a stream keeps its a
 A field that an old entry lacks has its default, and one that is gone is passed over.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,7 +12,6 @@ from pydantic_core import from_json
 
 from askwise.service.core.instance import Json, is_part_of
 from askwise.service.core.state.entries import (
-    FORMAT_VERSION,
     Answered,
     Configured,
     Entry,
@@ -25,7 +25,8 @@ from askwise.service.core.state.settings import DEFAULT_WORD_VECTORS, DEFAULT_WO
 DROPPED_TYPES = ("surveyed",)
 DROPPED = Unreadable("it is sound, but nothing to fold")
 
-_OF_TODAY = b'{"v":%d,' % FORMAT_VERSION
+LAST_OLD_FORMAT = 4
+_OLD = re.compile(rb'\{"v": ?[1-%d],' % LAST_OLD_FORMAT)
 _SINCE_FORMAT_4 = (
     *("word_vectors", "label_descriptions", "label_keywords", "predict_from_names"),
     *("rules", "label_drift", "decide", "unsure"),
@@ -35,14 +36,13 @@ _SINCE_FORMAT_4 = (
 def read_entry(record: bytes | None, time: int, ledger: Ledger) -> Entry | Unreadable:
     """A record of any format, which the ledger is about to fold at that time."""
     entry = decode_entry(record)
-    if record is None or record.startswith(_OF_TODAY):
+    if record is None or not _OLD.match(record):
         return entry
     if isinstance(entry, Unreadable):
         is_dropped = any(f'"type":"{name}"'.encode() in record for name in DROPPED_TYPES)
         return DROPPED if is_dropped else entry
     if isinstance(entry, Configured):
-        value = from_json(record)
-        return _configured(entry, value["config"]) if value["v"] < FORMAT_VERSION else entry
+        return _configured(entry, from_json(record)["config"])
     return _as_judged_then(entry, time, ledger)
 
 
