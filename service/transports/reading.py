@@ -61,15 +61,15 @@ class Tail:
             reader.close()
 
     def _read_to(self, ends: dict[int, int]) -> Generator[Record, None, None]:
-        offsets, heard = self._offsets, time.monotonic()
+        offsets, patience = self._offsets, Timer(_PATIENCE).start()
         while behind := [partition for partition in ends if offsets[partition] < ends[partition]]:
             reader = self._reader = self._reader or self._transport.reader(self._topic, {**offsets})
             records = reader.poll(0.2)
             yield from records
             if reached := {r.partition: r.offset + 1 for r in records} | dict(reader.passed()):
                 offsets |= reached
-                heard = time.monotonic()
-            elif time.monotonic() - heard > _PATIENCE:
+                patience.start()
+            elif not patience.is_running:
                 place = f"partition {min(behind)} at offset {offsets[min(behind)]}"
                 cause = f"cannot be read: nothing came of {place}"
                 raise BrokerUnavailable(f"topic {self._topic} {cause}")

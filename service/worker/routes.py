@@ -161,9 +161,6 @@ class Serving(Protocol):
     def trained(self) -> Trained: ...
 
     @property
-    def width(self) -> int | None: ...
-
-    @property
     def ledger(self) -> Ledger: ...
 
 
@@ -181,7 +178,7 @@ def add_predict_route(
         )
         request = Record("request", 0, 0, 0, None, body)
         try:
-            batch, faults = reader.instances([request], current.width, filtered=False)
+            batch, faults = reader.instances([request], current.ledger.width, filtered=False)
         except RegistryUnavailable:
             raise HTTPException(503, "the schema registry is away", {"Retry-After": "5"}) from None
         if faults:
@@ -252,10 +249,6 @@ def worker_app(settings: Settings, metrics: Metrics, health: Health, runner: Run
 class _Fixed(NamedTuple):
     trained: Trained
     ledger: Ledger
-
-    @property
-    def width(self) -> int | None:
-        return self.ledger.width
 
 
 def model_app(settings: Settings, trained: Trained, ledger: Ledger) -> FastAPI:

@@ -68,10 +68,6 @@ class Trainer:
         self._unrecorded += self.trained.exclusions
 
     @property
-    def width(self) -> int | None:
-        return self._ledger.width
-
-    @property
     def ledger(self) -> Ledger:
         return self._ledger
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from askwise.service.transports.reading import PinnedSubscription, Rereading
 from askwise.service.worker import partitions, runner, snapshots
 from askwise.service.worker import round as worker_round
 from askwise.service.worker.answers import AnswerRecorder
-from askwise.service.worker.partitions import LostQueries, Partitions
+from askwise.service.worker.partitions import Partitions
 from askwise.service.worker.round import Worker
 from simulation.broker import MESSAGE_BYTES
 from simulation.running import CI_SEEDS
@@ -51,6 +50,16 @@ def around(patch, owner, name, wrapper):
     """The wrapper gets the real method, and then its arguments."""
     real = getattr(owner, name)
     patch.setattr(owner, name, lambda *arguments: wrapper(real, *arguments))
+
+
+def misfold(patch, kind, change):
+    """The fold takes an entry of that kind for what `change` makes of the ledger and it."""
+
+    def fold(real, self, offset, timestamp, entry):
+        entry = change(self, entry) if isinstance(entry, kind) else entry
+        return real(self, offset, timestamp, entry)
+
+    around(patch, Ledger, "fold", fold)
 
 
 @caught_by("running", first=7)
@@ -89,10 +98,10 @@ def rule_2_offsets_are_committed_before_the_work(patch):
 
 @caught_by("learning")
 def rule_3_the_answer_folded_last_wins(patch):
-    def answer(real, self, entry):
-        return real(self, replace(entry, source=entries.Source(self.offset, 0, 0)))
+    def change(ledger, entry):
+        return replace(entry, source=entries.Source(ledger.offset, 0, 0))
 
-    around(patch, Ledger, "_answer", answer)
+    misfold(patch, entries.Answered, change)
 
 
 @caught_by("learning", first=8)
@@ -114,10 +123,10 @@ def rule_4_an_id_is_unknown_without_catching_up(patch):
 
 @caught_by("configuration", first=67)
 def rule_5_any_revision_wins(patch):
-    def configure(real, self, entry):
-        return real(self, replace(entry, revision=self.revision + 1))
+    def change(ledger, entry):
+        return replace(entry, revision=ledger.revision + 1)
 
-    around(patch, Ledger, "_configure", configure)
+    misfold(patch, entries.Configured, change)
 
 
 @caught_by("halting")
@@ -166,10 +175,7 @@ def rule_7_an_idle_round_publishes_nothing(patch):
 
 @caught_by("settled", first=6)
 def rule_7_a_revoked_partition_is_kept(patch):
-    def rebalance(real, self, delivery):
-        real(self, replace(delivery, revoked=frozenset()))
-
-    around(patch, Worker, "_rebalance", rebalance)
+    patch.setattr(Partitions, "revoke", lambda self, partitions: None)
 
 
 @caught_by("counts", first=10)
@@ -253,27 +259,29 @@ def rule_12_a_running_worker_reads_on_in_a_new_topic(patch):
 
 @caught_by("pending", first=71)
 def rule_13_queries_that_age_out_go_unnoticed(patch):
-    def beginning(self, count):
-        return crc32(f"{self._transport.topic_id(self._topic)} {count}".encode())
+    def start_offsets(real, self, topic):
+        starts = real(self, topic)
+        return dict.fromkeys(starts, 0) if topic.endswith("queries") else starts
 
-    patch.setattr(LostQueries, "_beginning", beginning)
+    around(patch, MemoryTransport, "start_offsets", start_offsets)
 
 
 @caught_by("pending", first=6)
 def rule_13_a_new_queries_topic_goes_unnoticed(patch):
-    def beginning(self, count):
-        return crc32(f"{self._transport.start_offsets(self._topic)} {count}".encode())
+    def topic_id(real, self, topic):
+        return "the same" if topic.endswith("queries") else real(self, topic)
 
-    patch.setattr(LostQueries, "_beginning", beginning)
+    around(patch, MemoryTransport, "topic_id", topic_id)
 
 
 @caught_by("limits", first=29)
 def rule_13_a_new_query_ttl_passes_pending_queries_by(patch):
-    def configure(real, self, entry):
-        self.config = self.config.model_copy(update={"query_ttl": entry.config.query_ttl})
-        return real(self, entry)
+    def change(ledger, entry):
+        if entry.revision > ledger.revision > 0:
+            ledger.config = ledger.config.model_copy(update={"query_ttl": entry.config.query_ttl})
+        return entry
 
-    around(patch, Ledger, "_configure", configure)
+    misfold(patch, entries.Configured, change)
 
 
 @caught_by("agreement", first=40)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.state import ledger
-from askwise.service.core.state.entries import Asked, Erased
+from askwise.service.core.state.entries import Answered, Asked, Erased, Retracted, Unreadable
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import Erasures
 from askwise.service.operations import taking_back as operations
-from simulation.mutants import CHEAP, around, caught_by
+from simulation.mutants import CHEAP, around, caught_by, misfold
 from simulation.world import takes_back
 
 _SEEDS = list(filter(takes_back, CHEAP))
@@ -63,28 +63,23 @@ def a_readmitted_id_is_asked_for_in_its_old_round(patch):
 
 @caught_by("learning", _SEEDS, first=92)
 def a_retraction_cannot_be_undone(patch):
-    def retract(real, self, entry):
-        return Outcome.SUPERSEDED if entry.undo else real(self, entry)
-
-    around(patch, Ledger, "_retract", retract)
+    misfold(patch, Retracted, lambda _, entry: Unreadable("an undo") if entry.undo else entry)
 
 
 @caught_by("learning", _SEEDS, first=59)
 def a_running_model_keeps_retracted_answers(patch):
-    def retract(real, self, entry):
-        before, outcome = self.generation, real(self, entry)
-        self.generation = before
+    def fold(real, self, offset, timestamp, entry):
+        before, outcome = self.generation, real(self, offset, timestamp, entry)
+        if isinstance(entry, Retracted):
+            self.generation = before
         return outcome
 
-    around(patch, Ledger, "_retract", retract)
+    around(patch, Ledger, "fold", fold)
 
 
 @caught_by("learning", _SEEDS, first=29)
 def an_answer_that_overrules_is_a_mere_vote(patch):
-    def answer(real, self, entry):
-        return real(self, replace(entry, overrules=False))
-
-    around(patch, Ledger, "_answer", answer)
+    misfold(patch, Answered, lambda _, entry: replace(entry, overrules=False))
 
 
 @caught_by("running", _SEEDS, first=15)

@@ -1,7 +1,5 @@
 """Records in Confluent's framing, and the Schema Registry that explains them."""
 
-import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
@@ -18,6 +16,7 @@ from askwise.service.serialization.formats.avro import AvroDeserializer
 from askwise.service.serialization.formats.base import MAX_VALUES, Decoded, Deserializer
 from askwise.service.serialization.formats.protobuf import ProtobufDeserializer
 from askwise.service.settings import Settings
+from askwise.service.timer import Timer
 from askwise.service.transports.base import RegistryUnavailable
 
 _NOT_FOUND = (40401, 40402, 40403)  # any other 404 is from a wrong address, and blames no record
@@ -33,7 +32,7 @@ class RegistryDeserializer(Deserializer):
         self._url, self._client = settings.schema_registry, _client(settings)
         self._readers: LRUCache[int | UUID, Deserializer] = LRUCache(1000)
         self._refused: TTLCache[int | UUID, tuple[str, str]] = TTLCache(1000, _REFUSED_SECONDS)
-        self._outage, self._next_try = "", -math.inf
+        self._outage, self._pause = "", Timer(_PAUSE_SECONDS)
         self._lock = Lock()
 
     def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
@@ -107,7 +106,7 @@ class RegistryDeserializer(Deserializer):
 
     def _ask(self, call: Callable[..., Any], *args: object, **options: object) -> Any:
         """No reply's text is passed on, since a proxy may echo the login."""
-        if time.monotonic() >= self._next_try:
+        if not self._pause.is_running:
             self._client.clear_caches()  # they take no account of the format
             try:
                 reply = call(*args, **options)
@@ -124,7 +123,7 @@ class RegistryDeserializer(Deserializer):
                 untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
                 cause = "its certificate is not trusted" if untrusted else type(error).__name__
             self._outage = f"the schema registry at {self._url} cannot be used: {cause}"
-            self._next_try = time.monotonic() + _PAUSE_SECONDS
+            self._pause.start()
         raise RegistryUnavailable(self._outage)
 
 
