@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +15,8 @@ from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
+    from askwise.service.storage.journal import Journal
+    from askwise.service.transports.base import Transport
 
 
 @file_options.reads_files
@@ -55,25 +58,26 @@ def label(
     stop = stop_on_signals()
 
     from askwise.cli.label_sitting import Conductor
-    from askwise.service.labelling.folder import Folder
-    from askwise.service.labelling.output import LabelledFile, destination
-    from askwise.service.labelling.stream import (
+    from askwise.service.labelling.folder import (
+        Folder,
         for_backlog,
         in_folder,
         record_settings,
         without_shares,
     )
+    from askwise.service.labelling.output import LabelledFile, destination
+    from askwise.service.labelling.sitting import sitting_at
     from askwise.service.operations.configure import spelled_changes
     from askwise.service.process import start_logging
     from askwise.service.settings import load_settings
     from askwise.service.settings.plugins import load_callable
-    from askwise.service.transports import connect
 
     if not file.is_file():
         raise InputError(f"{file} is not a file that can be read again at each sitting")
     own = {"budget": ", ".join(budget or ()) or None, "max_pending": max_pending, "drift": drift}
     stream |= {name: value for name, value in own.items() if value is not None}
-    folder, out = Folder(file, state), destination(file, out)
+    folder = Folder(state or file.with_name(f"{file.name}.labelling"))
+    out = destination(file, out)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
     settings = in_folder(load_settings(config, **stream, **page), folder)
     if not folder.log.exists() and not settings.labels:
@@ -84,13 +88,18 @@ def label(
     _warn_only_once()
     function = load_callable(oracle) if oracle else None
     given = folder.reading(reading)
-    reading = for_backlog(file, file_options.with_stream_labels(given, settings))
-    settings = without_shares(settings, file, reading)
-    with folder.held(), connect(settings) as transport:
-        changes = record_settings(transport, settings, stream.keys(), folder.labels)
+    if not folder.log.exists():  # a file that is refused leaves no folder behind
+        for_backlog(file, replace(given, known_labels=lambda: settings.labels))
+
+    def configure(transport: "Transport", journal: "Journal") -> None:
+        nonlocal reading
+        known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
+        reading = for_backlog(file, known)
+        wanted = without_shares(settings, file, reading)
+        changes = record_settings(transport, journal, wanted, stream.keys(), folder.labels)
         if "labels" in stream:
             folder.remember_labels(settings.labels)
-        folder.remember_reading(given)
+        folder.remember_reading(file, given)
         for setting, before, after in spelled_changes(changes):
             echo(f"{setting}: {before} -> {after}", err=True)
         echo(f"The work is kept in {folder.path}.", err=True)
@@ -98,8 +107,10 @@ def label(
             f"For status, export and configure, add: --broker {shlex.quote(settings.broker)}",
             err=True,
         )
+
+    with folder.held(file), sitting_at(settings, configure) as sitting:
         output = LabelledFile(file, reading, out, folder, settings.top_probabilities)
-        conductor = Conductor(output, settings, transport, stop)
+        conductor = Conductor(output, sitting, stop)
         if function:
             conductor.by_function(function)
         else:

@@ -42,6 +42,7 @@ def erase(
 ) -> None:
     """Make a stream forget instances, with their queries and answers. This cannot be undone."""
     from askwise.service.core.instance import read_id
+    from askwise.service.labelling.folder import instances_in_file
     from askwise.service.operations.taking_back import (
         erase_ids,
         ids_with_meta,
@@ -57,8 +58,9 @@ def erase(
         transport, settings, journal = stream.transport, stream.settings, stream.journal
         with progress_bar("Reading the stream") as update:
             journal.catch_up(update)
-            found = ids_with_meta(transport, settings, journal.ledger, wanted) if wanted else []
-            every = with_wordings(transport, settings, journal.ledger, [*named, *found])
+            held = transport, settings, journal.ledger
+            found = ids_with_meta(*held, wanted, instances_in_file(*held)) if wanted else []
+            every = with_wordings(*held, [*named, *found], instances_in_file(*held))
         if wanted and not found:
             cause = "no instance in the journal or the topics has that in its `meta`"
             raise InputError(f"{cause}, so nothing was changed")

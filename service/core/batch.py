@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
@@ -111,6 +111,14 @@ class Batch:
         cells = slice(vectors.indptr[row], vectors.indptr[row + 1])
         indices, values = vectors.indices[cells].copy(), vectors.data[cells].copy()
         return SparseVector(vectors.shape[1], indices, values)
+
+
+class Rows(Protocol):
+    """Instances that can be read by position: a batch, or a file's that would not fit in one."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Ints) -> Batch: ...
 
 
 def encode(instances: Sequence[Instance]) -> Features:

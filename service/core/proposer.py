@@ -1,8 +1,8 @@
 """What a learner or a worker proposes of its own accord: queries, expiries and measurements."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 
-from askwise.service.core.batch import Batch
+from askwise.service.core.batch import Batch, Rows
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
@@ -42,6 +42,11 @@ class Proposer:
 
     def see(self, batch: Batch) -> None:
         self._probe.see(batch)
+
+    def draw_from(self, rows: Rows, labelled: Container[str] = ()) -> None:
+        """For an owner who has all the instances at hand, so that none needs to arrive."""
+        self.candidates.draw_from(rows, labelled)
+        self._probe.see(self.candidates.waiting)
 
     def forget(self) -> Callable[[str], bool] | None:
         """Drops what was taken back since the last call. If anything was, tells which ids went."""

@@ -1,7 +1,9 @@
-"""The folder in which the work on one file is kept between sittings."""
+"""The folder in which the work on one file is kept, and the settings of its stream."""
 
+import logging
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from hashlib import file_digest
@@ -10,18 +12,39 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from askwise.service.core.instance import Json
+from askwise.service.core.state.budget import Share, Total, parse_limit
+from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError
-from askwise.service.files import ReadOptions
+from askwise.service.files import ReadOptions, open_table
+from askwise.service.files.columns.names import PROVENANCE_PREFIX
+from askwise.service.files.formats.json import is_standard
+from askwise.service.labelling.rows import Register, label_number
+from askwise.service.operations.configure import keep_answers, reconfigure, record_or_follow
+from askwise.service.settings import Settings
+from askwise.service.storage.journal import Journal
 from askwise.service.storage.output import OWN_STATE, Output
+from askwise.service.transports import labelling_folder
+from askwise.service.transports.base import Transport
 
+log = logging.getLogger(__name__)
+
+_FORMAT = 2
 _NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record")
+# A file's rows are drawn at random, so a change in them over time would be a false alarm.
+_DEFAULTS = {"budget": ("300",), "max_pending": 4, "drift": False}
+_HOW_RECORDS_ARE_READ = (
+    *("id_field", "text_fields", "feature_fields", "meta_fields", "id_from"),
+    *("only_where", "skip_where", "decoder", "schema_registry", "start_from"),
+)
+_SOURCE_COLUMNS = (f"{PROVENANCE_PREFIX}source", "provenance.source")
 
 
 class Folder:
-    def __init__(self, file: Path, path: Path | None = None) -> None:
-        self.path = path or file.with_name(f"{file.name}.labelling")
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.log = self.path / "askwise.db"
-        self._file = file
         self._notes_path = self.path / "notes.json"
         self._rows_path = self.path / "output.hashes"
         self._notes: dict[str, Any] = {}
@@ -30,6 +53,14 @@ class Folder:
                 self._notes = from_json(self._notes_path.read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"{self._notes_path} cannot be read: {error}") from None
+        if self._notes.get("format", 1) > _FORMAT:
+            raise InputError(f"{path} was written by a later release: upgrade askwise")
+
+    @property
+    def file(self) -> Path | None:
+        """The one that was labelled last, or else the one that the folder is named after."""
+        noted = self.path / self._notes.get("file", "")
+        return next((each for each in (noted, self.path.with_suffix("")) if each.is_file()), None)
 
     @property
     def port(self) -> int:
@@ -48,8 +79,9 @@ class Folder:
             flags["label_names"] = Path(flags["label_names"])
         return replace(given, **flags)
 
-    def remember_reading(self, reading: ReadOptions) -> None:
-        self._remember(reading=_flags_of(reading))
+    def remember_reading(self, file: Path, reading: ReadOptions) -> None:
+        place = os.path.relpath(file.resolve(), self.path.resolve())
+        self._remember(format=_FORMAT, file=place, reading=_flags_of(reading))
 
     def remember_labels(self, labels: Sequence[str]) -> None:
         self._remember(labels=labels)
@@ -72,7 +104,7 @@ class Folder:
         return _digest(path) in self._notes.get("outputs", {}).values()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, file: Path) -> Iterator[None]:
         """Makes the folder, and keeps other sittings out. The lock ends with the process."""
         try:
             self.path.mkdir(exist_ok=True)
@@ -84,7 +116,7 @@ class Folder:
             try:
                 lock.execute("BEGIN EXCLUSIVE")
             except sqlite3.OperationalError:
-                raise InputError(f"another `askwise label` is at work on {self._file}") from None
+                raise InputError(f"another `askwise label` is at work on {file}") from None
             yield
 
     def _remember(self, **notes: object) -> None:
@@ -102,3 +134,107 @@ def _flags_of(reading: ReadOptions) -> dict[str, Any]:
     if reading.label_names:
         given["label_names"] = reading.label_names.resolve()
     return {k: v for k, v in given.items() if k not in _NOT_FLAGS and v not in (None, ())}
+
+
+def in_folder(settings: Settings, folder: Folder) -> Settings:
+    """For a stream that is alone in its log, and whose rows are in askwise's own fields."""
+    defaults = {
+        name: Settings.model_fields[name].get_default(call_default_factory=True)
+        for name in _HOW_RECORDS_ARE_READ
+    }
+    return settings.model_copy(
+        update={
+            "broker": str(folder.log),
+            "snapshot_dir": str(folder.path),
+            "partitions": 1,
+            "predictions": False,
+            **defaults,
+        }
+    )
+
+
+def for_backlog(file: Path, reading: ReadOptions) -> ReadOptions:
+    """In a file that is yet to be labelled, an empty label cell does not mean that none applies."""
+    records: list[dict[str, Any]] = []
+    with open_table(file, replace(reading, on_open=None, on_record=records.append)) as table:
+        next(table.rows)
+    provenance = records[0].get("provenance") if records else None
+    if any(name in _SOURCE_COLUMNS for name, _ in table.columns) or (
+        isinstance(provenance, dict) and "source" in provenance
+    ):
+        cause = "holds a model's labels, which would be learned as answers"
+        raise InputError(f"{file} {cause}; label the file that it was made from")
+    # askwise's own JSON has no empty cells, and the flag would have it read as a table.
+    if reading.empty_label or (table.format in ("json", "jsonl") and is_standard(records)):
+        return reading
+    return replace(reading, empty_label="unjudged")
+
+
+def without_shares(settings: Settings, file: Path, reading: ReadOptions) -> Settings:
+    """A share saves up for only `max_pending` queries, so it becomes a total of the file's rows."""
+    limits = [parse_limit(each) for each in settings.stream_changes().get("budget", ())]
+    if not any(isinstance(limit, Share) for limit in limits):
+        return settings
+    with open_table(file, replace(reading, on_open=None)) as table:
+        rows = sum(1 for _ in table.rows)
+    totals = [Total(limit.of(rows)) if isinstance(limit, Share) else limit for limit in limits]
+    return settings.model_copy(update={"budget": tuple(map(str, totals))})
+
+
+def record_settings(
+    transport: Transport,
+    journal: Journal,
+    settings: Settings,
+    flags: Collection[str],
+    given_before: Sequence[str] = (),
+) -> dict[str, tuple[Any, Any]]:
+    """The first sitting records all its settings, and a later one its flags. Returns the latter.
+
+    `given_before` are the labels as an earlier sitting's command last gave them.
+    """
+    ledger = journal.ledger
+    if not ledger.revision:
+        reconfigure(journal, settings.model_copy(update=_DEFAULTS | settings.stream_changes()))
+        return {}
+    # The same command again must not undo what was done to the labels in other ways.
+    given_before = given_before or ledger.labels.revisions[1].names
+    if settings.labels == tuple(given_before):
+        flags = set(flags) - {"labels"}
+    elif "labels" in flags:
+        labels = _next_labels(ledger, settings.labels, given_before)
+        settings = settings.model_copy(update={"labels": labels})
+    if "labels" in flags:
+        keep_answers(transport, settings, ledger)
+    changes = reconfigure(journal, settings, flags)
+    if shares := [limit for limit in ledger.account.limits if isinstance(limit, Share)]:
+        cause = f"`askwise configure` has set a budget of {shares[0]}"
+        raise InputError(f"{cause}; give --budget here, where a share is of the file's rows")
+    record_or_follow(journal, settings)  # which names what a config file says in vain
+    return changes
+
+
+def _next_labels(ledger: Ledger, given: Sequence[str], before: Sequence[str]) -> tuple[str, ...]:
+    """A renamed label keeps its new name, and one that was added in another way stays."""
+    labels, numbers = ledger.labels.current, [label_number(name, ledger) for name in given]
+    present = dict(zip(labels.numbers, labels.names, strict=True))
+    names = [
+        name if label_key(name) in labels.by_key or number is None else present.get(number, name)
+        for name, number in zip(given, numbers, strict=True)
+    ]
+    named = {*numbers, *(label_number(name, ledger) for name in before)}
+    return tuple(dict.fromkeys([*names, *(present[n] for n in present if n not in named)]))
+
+
+def instances_in_file(transport: Transport, settings: Settings, ledger: Ledger) -> Iterator[Json]:
+    """If the stream is a folder's: its file's rows, which wait for a query in no topic."""
+    if not (path := labelling_folder(transport, settings)):
+        return
+    try:
+        if file := (folder := Folder(path.resolve())).file:
+            reading = folder.reading(ReadOptions(known_labels=lambda: ledger.config.labels))
+            register = Register(transport, settings, ledger)
+            with open_table(file, for_backlog(file, reading)) as table:
+                for row in table.rows:
+                    yield register.enter(row).instance
+    except InputError as error:
+        log.warning("the rows of the labelled file were not all searched: %s", error)

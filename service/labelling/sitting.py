@@ -1,146 +1,228 @@
-"""One sitting: the reader, the worker and the oracle take turns on one thread.
+"""One sitting: the learner, driven over the folder's journal, with the file as its backlog.
 
-Turns are short, so that an answer never waits long for the rest of the file. The model is trained
-within the worker's turn, so every query is chosen by a model that knows all answers before it.
+All of it runs on one thread, in short steps, so that an answer never waits long for the rest of
+the file. A step trains before it chooses, so every query knows all the answers before it.
 """
 
-import tempfile
+import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
+from pydantic_core import to_json
+
+from askwise.service.core.batch import Batch
+from askwise.service.core.instance import Instance, check_width
+from askwise.service.core.proposer import Proposer
+from askwise.service.core.selection.selector import Ownership
+from askwise.service.core.state.answers import Annotation, propose_answer
 from askwise.service.core.state.budget import Rate, Total
-from askwise.service.files import Table
-from askwise.service.labelling.feeder import Feeder
-from askwise.service.oracles.loop import Oracle
-from askwise.service.serialization.queries import Key
+from askwise.service.core.state.entries import Progress, Source
+from askwise.service.core.training import Trained
+from askwise.service.errors import Rejected
+from askwise.service.files.table import Row, Table, fault
+from askwise.service.labelling.rows import ANNOTATOR, FileRows, Register, written_labels
+from askwise.service.serialization.answers import AnswersNote
+from askwise.service.serialization.checkpoint import Checkpoint
+from askwise.service.serialization.instances import InstanceReader
+from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
-from askwise.service.transports.base import Transport
+from askwise.service.settings.topics import TopicSpec
+from askwise.service.storage.journal import Journal
+from askwise.service.timer import Timer
+from askwise.service.transports.base import Position, Transport
+from askwise.service.transports.embedded import EmbeddedTransport
+from askwise.service.view import Unrecorded
+from askwise.service.worker.answers import record_answers
 from askwise.service.worker.metrics import Metrics
-from askwise.service.worker.round import Worker
 from askwise.service.worker.runner import restore
 from askwise.service.worker.snapshots import Snapshots
+from askwise.service.worker.trainer import Trainer
+
+log = logging.getLogger(__name__)
 
 _HEAD_START_SECONDS = 3.0  # of reading, before a person gets a query from what has been read
 _SLICE_ROWS = 500
-_FIRST_ROWS = 2000  # which the first queries are chosen from
-_SENT_WHILE_READING = 20  # a turn; few, so that the file's end is reached soon
-_IDLE_SECONDS = 0.05
-_QUIET_TURNS = 10  # with nothing to do, after which the worker has asked all that it will
+_GROWTH = 1.25  # of the rows read, after which the candidates are drawn again
 
 
 class Sitting:
+    """By the folder's lock it is the stream's only worker, so it commits outside any group."""
+
     def __init__(
-        self, settings: Settings, transport: Transport, worker: Worker, feeder: Feeder
+        self, settings: Settings, transport: EmbeddedTransport, journal: Journal, trainer: Trainer
     ) -> None:
-        self._transport, self._topics = transport, Topics.of(settings)
-        self.worker, self.feeder, self.ledger = worker, feeder, worker.ledger
-        self._busy = True
-        self._quiet_turns = 0
+        self.settings, self.transport, self.topics = settings, transport, Topics.of(settings)
+        self.journal, self.ledger, self._trainer = journal, journal.ledger, trainer
+        self.outbox = Outbox(transport, self.topics)
+        self.register, self.rows = Register(transport, settings, self.ledger), FileRows()
+        self.is_read = False
+        self.read_rows = self.labelled_rows = 0  # with their copies
+        self._proposer = Proposer(self.ledger, journal.propose, self.now, _model_failed)
+        self._unrecorded = Unrecorded(transport, settings, follows=True)
+        self._reader = InstanceReader.of(settings)
+        self._room = self.outbox.instance_room(self.ledger.config, 1)
+        self._reader.max_bytes = min(settings.max_instance_bytes, self._room)
+        self._slices: Iterator[None] = iter(())
+        self._taught: set[str] = set()  # never asked about, even if their labels are retracted
+        self._drawn_from, self._drawn_at = 0, (0, 0, False)
+        # The folder of an earlier release has its copy of the rows there, which is not read.
+        self._offset = transport.end_offsets(self.topics.instances)[0]
 
-    def prepare(self, hurried: bool) -> Iterator[None]:
-        """Reads the file and learns its labelled rows, and yields whenever it could be stopped.
+    @property
+    def trained(self) -> Trained:
+        return self._trainer.trained
 
-        If `hurried`, a long file without labels is left to be read between the answers.
+    def now(self) -> int:
+        return max(self.ledger.time, time.time_ns() // 1_000_000)
+
+    def begin(self, table: Table, hurried: bool) -> Iterator[None]:
+        """Reads the file and records its labelled rows, and yields whenever it could be stopped.
+
+        If `hurried`, a long file without labels is left for `read_on`.
         """
-        feeder, deadline = self.feeder, time.monotonic() + _HEAD_START_SECONDS
-        hurried = hurried and not feeder.may_have_labels
-        while not feeder.is_read and not (hurried and time.monotonic() > deadline):
-            feeder.read(_SLICE_ROWS)
-            yield
-        yield from self._record_answers()
-        for _ in range(_FIRST_ROWS // _SLICE_ROWS):
-            feeder.send(_SLICE_ROWS)
-        while not hurried and feeder.pile:
-            self.worker.step(0)
-            feeder.send(_FIRST_ROWS)
+        self._slices, head_start = self._read(table), Timer(_HEAD_START_SECONDS).start()
+        hurried = hurried and not any(role in ("label", "tags") for _, role in table.columns)
+        while not self.is_read and (head_start.is_running or not hurried):
+            self.read_on()
             yield
 
-    def answered_queries(self) -> Iterator[Key]:
-        """An oracle knows only its own answers, and another may have had an earlier sitting."""
-        ledger = self.ledger
-        for id_ in ledger.queries.first.keys() & ledger.examples.by_id.keys():
-            rounds = range(1, ledger.queries.of(id_).next_repeat - (id_ in ledger.pending))
-            yield from (Key(id_, ledger.erased.past_rounds(id_) + round_) for round_ in rounds)
+    def read_on(self) -> None:
+        next(self._slices, None)
 
-    def turn(self, oracle: Oracle) -> None:
-        spent = self.ledger.account.spent
-        answered = oracle.step(0 if self._busy else _IDLE_SECONDS)
-        fed = not answered and self._feed()
-        self._busy = bool(self.worker.step(0) or answered or fed)
-        waits = (
-            self._busy
-            or self.ledger.account.spent > spent
-            or not self._has_read(self._topics.instances)
+    def answer(self, answers: Sequence[tuple[str, Annotation, Instance | None]], by: str) -> None:
+        """Records them in the journal, each with its id and, if it was not asked for, its row."""
+        ledger, now = self.ledger, self.now()
+        self.journal.propose(
+            [
+                propose_answer(ledger, id_, said, by, Source(now, 0, ledger.offset + at), instance)
+                for at, (id_, said, instance) in enumerate(answers)
+            ]
         )
-        self._quiet_turns = 0 if waits else self._quiet_turns + 1
+
+    def learn(self) -> None:
+        """From every answer that was acknowledged, also those of the page and of `send`."""
+        self._unrecorded.read()
+        self.journal.catch_up()
+        records, topics = self._unrecorded.records, self.topics
+        for start in range(0, len(records), _SLICE_ROWS):
+            part = records[start : start + _SLICE_ROWS]
+            _, faults = record_answers(self.journal, self._reader, part)
+            self.transport.publish([self.outbox.dead_letter(each) for each in faults])
+            if faults:
+                log.warning("%d dead letter(s), the first: %s", len(faults), faults[0].error)
+            topic_id = self.transport.topic_id(topics.labels)
+            done = {r.partition: AnswersNote(r.timestamp, topic_id).at(r.offset + 1) for r in part}
+            self.transport.commit(topics.group("learners"), topics.labels, done)
+        self._trainer.refresh(self.journal.propose, to_come=lambda: 0)
+
+    def step(self) -> None:
+        """Learns, and asks all that is due."""
+        self.learn()
+        proposer, trained = self._proposer, self.trained
+        proposer.forget()
+        self._draw_candidates()
+        proposer.expire()
+        proposer.measure_learning(trained)
+        proposer.record_label_estimates(trained, self._room)
+        progress = {0: Progress(self._offset, len(self.rows))}
+        proposer.ask(Batch.of([]), trained, Ownership([0], progress, rereadable=True))
 
     def total(self) -> int | None:
         limits = self.ledger.account.limits
         return min((limit.count for limit in limits if isinstance(limit, Total)), default=None)
 
     def is_spent(self) -> bool:
-        return (total := self.total()) is not None and self.ledger.account.spent >= total
+        account, seen, now = self.ledger.account, len(self.rows), self.now()
+        lasting = (limit for limit in account.limits if not isinstance(limit, Rate))
+        return any(not account.left(limit, seen, now) for limit in lasting)
 
     def is_finished(self) -> bool:
         """Every query has its answer, and no other will come."""
         ledger = self.ledger
-        if ledger.pending or not self.feeder.is_read:
+        if ledger.pending or not self.is_read:
             return False
         if self.is_spent():
             return True
-        if any(isinstance(limit, Rate) for limit in ledger.account.limits):
-            done = len(ledger.examples.by_id) + len(ledger.erased)
-            return done >= self.feeder.register.count and not ledger.queries.wanted
-        return self._quiet_turns >= _QUIET_TURNS
+        is_drawn = self._drawn_at == (ledger.revision, ledger.generation, True)
+        return is_drawn and not ledger.queries.wanted and self._proposer.candidates.is_exhausted()
 
-    def waits_for_others(self, annotator: str) -> bool:
-        """Only second opinions on this annotator's own answers are open, and no more will come."""
-        pending = self.ledger.pending.values()
-        barred = bool(pending) and all(annotator in query.asked.not_for for query in pending)
-        return barred and self._quiet_turns >= _QUIET_TURNS
+    def close(self) -> None:
+        self._unrecorded.close()
+        self.rows.close()
+        self.journal.close()
 
-    def finish(self) -> None:
-        """Learns every answer that was acknowledged."""
-        for _ in self._record_answers():
-            pass
-        self.worker.finish()
+    def _draw_candidates(self) -> None:
+        state = self.ledger.revision, self.ledger.generation, self.is_read
+        has_grown = len(self.rows) > _GROWTH * self._drawn_from
+        if has_grown or state != self._drawn_at or self._proposer.candidates.is_depleted():
+            self._drawn_from, self._drawn_at = len(self.rows), state
+            self._proposer.draw_from(self.rows, self._taught)
 
-    def _feed(self) -> bool:
-        feeder = self.feeder
-        if not feeder.is_read:
-            feeder.read(_SLICE_ROWS)
-            feeder.send(_SENT_WHILE_READING)
-        elif feeder.pile:
-            feeder.send(_SLICE_ROWS)
-        else:
-            return False
-        return True
-
-    def _record_answers(self) -> Iterator[None]:
-        while not self._has_read(self._topics.labels):
-            if not self.worker.answers.step():
-                time.sleep(_IDLE_SECONDS)  # a killed sitting still holds the partition
+    def _read(self, table: Table) -> Iterator[None]:
+        while not self.is_read:
+            rows = list(islice(table.rows, _SLICE_ROWS))
+            self._take_in(rows, table)
+            self.read_rows, self.is_read = self.read_rows + len(rows), len(rows) < _SLICE_ROWS
             yield
-        self.worker.step(0)
 
-    def _has_read(self, topic: str) -> bool:
-        group = self._topics.group("learners" if topic == self._topics.labels else "workers")
-        committed = self._transport.committed(group, topic)
-        ends = self._transport.end_offsets(topic).items()
-        return all(end <= (committed[p].offset if p in committed else 0) for p, end in ends)
+    def _take_in(self, rows: Sequence[Row], table: Table) -> None:
+        ledger, kept = self.ledger, []
+        examples: list[tuple[str, Annotation, Instance | None]] = []
+        # A row is barred by its id in the file too, or an edit would bring it back.
+        for row in (self.register.enter(row) for row in rows if not ledger.erased.bars(row.id)):
+            self.labelled_rows += row.labels is not None
+            if ledger.erased.bars(row.id):
+                continue
+            if len(line := to_json(row.instance)) > self._reader.max_bytes:
+                log.warning("%s, line %d: too long to ask about", table.path, row.line)
+                continue
+            if isinstance(vector := row.instance.get("features"), list):
+                try:
+                    check_width(len(vector) or None, ledger.width)
+                except Rejected as error:
+                    raise fault(table.path, row.line, error) from None
+            kept.append((row.id, line))
+            judged, is_recorded = written_labels(row, table, ledger)
+            if judged and row.id not in self._taught:
+                self._taught.add(row.id)  # or a copy with other labels would undo it each time
+                if not is_recorded:
+                    examples.append((row.id, judged, Instance.from_json(row.instance)))
+        self.register.save()
+        self.answer(examples, ANNOTATOR)
+        self.rows.add(kept)
+        self._note_rows()
+
+    def _note_rows(self) -> None:
+        """Where `status` finds how many there are, though no query may follow."""
+        topic = self.topics.instances
+        note = Checkpoint(seen=len(self.rows), published=0, topic_id=self.transport.topic_id(topic))
+        position = Position(self._offset, note.model_dump_json(exclude_defaults=True))
+        self.transport.commit(self.topics.group("workers"), topic, {0: position})
+
+
+def _model_failed(task: str) -> None:
+    log.exception("the model or strategy failed to %s", task)
 
 
 @contextmanager
-def sitting_at(table: Table, settings: Settings, transport: Transport) -> Iterator[Sitting]:
-    metrics, snapshots = Metrics(), Snapshots(settings)
-    journal, trainer = restore(settings, transport, metrics, False, snapshots)
-    with (
-        closing(Worker(settings, transport, journal, trainer, metrics)) as worker,
-        tempfile.TemporaryFile(dir=Path(settings.broker).parent) as scratch,
-    ):
-        feeder = Feeder(table, settings, transport, journal.ledger, scratch)
-        yield Sitting(settings, transport, worker, feeder)
-        snapshots.save(journal, trainer)
-        snapshots.wait()
+def sitting_at(
+    settings: Settings, configure: Callable[[Transport, Journal], None]
+) -> Iterator[Sitting]:
+    """`configure` may record settings, after the journal is read and before the model is made."""
+    snapshots = Snapshots(settings)
+    with EmbeddedTransport(
+        Path(settings.broker).expanduser(), settings.session_timeout
+    ) as transport:
+        transport.ensure_topics([TopicSpec(Topics.of(settings).rows)])
+        record = partial(configure, transport)
+        journal, trainer = restore(
+            settings, transport, Metrics(), False, snapshots, configure=record
+        )
+        with closing(Sitting(settings, transport, journal, trainer)) as sitting:
+            yield sitting
+            snapshots.save(journal, trainer)
+            snapshots.wait()

@@ -112,10 +112,8 @@ def back_up(
 
     with writing_backup(Output(path, backup_of(ledger), force)) as file:
         if folder := labelling_folder(transport, settings):
-            # Marks come first, since a row that has one is never sent again. Without the backlog
-            # they are left out, so that the next sitting takes it from the file once more.
             with closing(scan(transport, topics.rows)) as records:
-                file.add_records("rows", records if backlog else ())
+                file.add_records("rows", records)
             file.add_files_of(folder)
         with closing(scan(transport, topics.instances, since)) as records:
             count = file.add_records("instances", map(rewriter.with_ids, kept(records)))

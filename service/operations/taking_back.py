@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
+from askwise.service.core.instance import Json
 from askwise.service.core.state.entries import (
     Answered,
     Asked,
@@ -68,12 +69,16 @@ def loss_of(ledger: Ledger, ids: Collection[str]) -> Loss:
 
 
 def ids_with_meta(
-    transport: Transport, settings: Settings, ledger: Ledger, wanted: Mapping[str, str]
+    transport: Transport,
+    settings: Settings,
+    ledger: Ledger,
+    wanted: Mapping[str, str],
+    rows: Iterable[Json] = (),
 ) -> list[str]:
-    """Of the instances in the journal and the topics that have all these values in `meta`."""
+    """Of the instances in the journal, the topics and `rows` with all these values in `meta`."""
     found = {
         held.id: None
-        for held in _all_held(transport, settings, ledger)
+        for held in _all_held(transport, settings, ledger, rows)
         if all(_has(held.meta, *each) or _spells(held.unparsed, *each) for each in wanted.items())
         and not ledger.erased.bars(held.id, held.sent)
     }
@@ -81,12 +86,16 @@ def ids_with_meta(
 
 
 def with_wordings(
-    transport: Transport, settings: Settings, ledger: Ledger, ids: Sequence[str]
+    transport: Transport,
+    settings: Settings,
+    ledger: Ledger,
+    ids: Sequence[str],
+    rows: Iterable[Json] = (),
 ) -> list[str]:
     """In a labelling folder, an id stands for its row as it was before and after every edit."""
     if labelling_folder(transport, settings):
         stems = dict.fromkeys(map(stem_of, ids))
-        held = (each.id for each in _all_held(transport, settings, ledger))
+        held = (each.id for each in _all_held(transport, settings, ledger, rows))
         ids = [*ids, *stems, *(id_ for id_ in held if stem_of(id_) in stems)]
     return list(dict.fromkeys(ids))
 
@@ -99,7 +108,10 @@ def readmit_ids(journal: Journal, ids: Sequence[str]) -> None:
     journal.propose([Readmitted(part) for part in digests_in_parts(ids)])
 
 
-def _all_held(transport: Transport, settings: Settings, ledger: Ledger) -> Iterator[_Held]:
+def _all_held(
+    transport: Transport, settings: Settings, ledger: Ledger, rows: Iterable[Json]
+) -> Iterator[_Held]:
+    yield from (_Held(str(row["id"]), row.get("meta")) for row in rows)
     topics, reader = Topics.of(settings), InstanceReader.of(settings)
     for _, _, entry in ledger.accepted:
         if isinstance(entry, Asked | Answered) and entry.instance:

@@ -95,6 +95,16 @@ class EmbeddedTransport(Transport):
         with self._file.transaction() as db:
             return committed_positions(db, group, topic)
 
+    def commit(self, group: str, topic: str, positions: Mapping[int, Position]) -> None:
+        """Without joining the group, for a reader that knows that it is the only one."""
+        with self._file.transaction(write=True) as db:
+            db.executemany(
+                "INSERT INTO cursors (group_name, topic, number, offset, metadata)"
+                " VALUES (?, ?, ?, ?, ?) ON CONFLICT (group_name, topic, number)"
+                " DO UPDATE SET offset = excluded.offset, metadata = excluded.metadata",
+                [(group, topic, number, *position) for number, position in positions.items()],
+            )
+
     def reader(self, topic: str, offsets: Mapping[int, int]) -> Reader:
         return EmbeddedReader(self._file, topic, offsets)
 

@@ -13,6 +13,20 @@ from askwise.service.transports.reading import PinnedSubscription
 from askwise.service.worker.metrics import Metrics
 
 
+def record_answers(
+    journal: Journal, reader: InstanceReader, records: Sequence[Record]
+) -> tuple[list[Answered], list[Fault]]:
+    """Those that the fold accepted, and the faults. The journal must have caught up."""
+    (proposals, faults), accepted = read_answers(reader, records, journal.ledger), []
+    outcomes = journal.propose([entry for _, entry in proposals])
+    for (record, entry), outcome in zip(proposals, outcomes, strict=True):
+        if outcome is Outcome.ACCEPTED:
+            accepted.append(entry)
+        elif outcome is not Outcome.SUPERSEDED:
+            faults.append(Fault.refused(record, entry.id, outcome))
+    return accepted, faults
+
+
 class AnswerRecorder:
     def __init__(
         self,
@@ -57,13 +71,9 @@ class AnswerRecorder:
 
     def _record(self, records: Sequence[Record]) -> None:
         self._journal.catch_up()  # the query may have been another worker's, a moment ago
-        proposals, faults = read_answers(self._reader, records, self._journal.ledger)
-        outcomes = self._journal.propose([entry for _, entry in proposals])
-        for (record, entry), outcome in zip(proposals, outcomes, strict=True):
-            if outcome is Outcome.ACCEPTED:
-                self._count(entry)
-            elif outcome is not Outcome.SUPERSEDED:
-                faults.append(Fault.refused(record, entry.id, outcome))
+        accepted, faults = record_answers(self._journal, self._reader, records)
+        for entry in accepted:
+            self._count(entry)
         self._dead_letter(faults)
 
     def _count(self, entry: Answered) -> None:

@@ -47,8 +47,9 @@ def restore(
     background: bool = True,
     snapshots: Snapshots | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    configure: Callable[[Journal], None] | None = None,
 ) -> tuple[Journal, Trainer]:
-    """Also creates what is missing of the stream."""
+    """Also creates what is missing of the stream. `configure` records settings in its own way."""
     RecordReader(settings)  # a decoder that does not load must not leave a stream behind
     if settings.predictions and settings.predictions_format == "arrow":
         require_pyarrow("setting predictions_format: arrow")
@@ -59,7 +60,10 @@ def restore(
     start = (saved.ledger, saved.notes["fingerprint"]) if saved else (None, None)
     with closing(Journal(transport, topics.journal, *start)) as journal:
         journal.catch_up(on_progress)
-        record_or_follow(journal, settings, _beginning(settings, transport, topics.instances))
+        if configure:
+            configure(journal)
+        else:
+            record_or_follow(journal, settings, _beginning(settings, transport, topics.instances))
     if settings.start_from == "latest" and journal.ledger.beginning is None:
         log.warning("the stream exists already, so it goes on where it was, not from the latest")
     if snapshots:

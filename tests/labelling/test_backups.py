@@ -53,7 +53,7 @@ def test_edited_rows_keep_their_answers(backlog):
     assert "--state t.csv.labelling" in askwise("restore", "backup")
     assert own_files() == before
     assert sources_after_a_sitting() == ["answer"] * 4
-    assert (status("t.csv")["seen"], status("t.csv")["asked"]) == (6, 6)
+    assert (status("t.csv")["seen"], status("t.csv")["asked"]) == (4, 6)
 
 
 def test_rows_that_a_backup_left_out_are_taken_from_the_file_again():

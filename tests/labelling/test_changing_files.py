@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
+from askwise.service.core.selection import candidates
 from askwise.service.errors import AskwiseError, InputError
 from support.backlog import (
     BY_KEYWORD,
@@ -76,6 +77,36 @@ def test_the_first_queries_of_a_sorted_file_are_not_all_from_its_top():
     write_csv("t.csv", ["id", "text"], enumerate(sorted(texts(6000))))
     start(4)
     assert max(map(int, ledger("t.csv").queries.first)) > 3000
+
+
+def test_every_row_is_reached_and_audits_stand_for_the_file(monkeypatch):
+    monkeypatch.setattr(candidates, "FEWEST_ROWS", 16)
+    write_csv("t.csv", ["text"], zip(texts(100)))
+    start(40)
+    asked = [each.asked for each in ledger("t.csv").queries.first.values()]
+    weights = [each.stands_for for each in asked if each.reason == "audit"]
+    assert weights == [100 / (40 * ledger("t.csv").config.audit_share)] * len(weights) != []
+    assert "100 answered" in start(500)
+    write_csv("t.csv", ["text"], zip(texts(120)))
+    start(100)  # which asks nothing
+    assert {"seen": 120, "asked": 100}.items() <= status("t.csv").items()
+
+
+def test_a_function_is_tried_again_and_paid_once_for_each_answer(monkeypatch):
+    calls = []
+
+    def flaky(query):
+        calls.append(query["id"])
+        if calls.count(query["id"]) == 1:
+            raise ConnectionError("no route")
+        return truth(query["instance"]["text"])
+
+    monkeypatch.setattr("support.backlog.by_keyword", flaky)
+    monkeypatch.setenv("ASKWISE_CALL__BACKOFF", "0.01")
+    write_csv("t.csv", ["text"], zip(texts(30)))
+    start(5)
+    assert "9 answered" in start(9)
+    assert sorted(calls) == sorted(2 * list(ledger("t.csv").examples.by_id))
 
 
 def test_a_share_is_of_the_rows_and_reading_flags_are_remembered():

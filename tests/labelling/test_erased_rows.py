@@ -25,9 +25,9 @@ def test_a_later_sitting_brings_back_neither_erased_rows_nor_retracted_labels():
     write_csv("t.csv", ["id", "text", "labels"], rows)
     label("t.csv", "--labels", LABELS, "--budget", 4, *BY_KEYWORD)
     state = ledger("t.csv")
-    first, second, *_ = (id_ for id_ in state.examples.by_id if id_ not in state.queries)
+    first, second, *_ = (id_ for id_ in state.examples.by_id if id_ not in state.queries.first)
     unasked = next(str(n) for n in range(40) if not state.knows(str(n)))
-    gone = {first, next(iter(state.queries)), unasked}
+    gone = {first, next(iter(state.queries.first)), unasked}
     askwise("erase", *gone, "--yes")
     askwise("retract", "--id", second, "--yes")
     label("t.csv", "--budget", 100, *BY_KEYWORD)
@@ -35,6 +35,18 @@ def test_a_later_sitting_brings_back_neither_erased_rows_nor_retracted_labels():
     assert exported == set(map(str, range(40))) - gone - {second}
     assert (status("t.csv")["erased"], status("t.csv")["retracted"]) == (3, 1)
     assert "erased" not in askwise("dead-letters")
+
+
+def test_a_row_that_was_never_asked_about_is_only_in_the_file_and_can_be_erased_by_its_meta():
+    rows = [{"id": n, "text": text, "meta": {"client": n % 2}} for n, text in enumerate(texts(20))]
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    sitting = "t.jsonl", "--state", "t.csv.labelling", *BY_KEYWORD
+    label(*sitting, "--labels", LABELS, "--budget", 2)
+    unasked = next(n for n in range(19, 9, -1) if not ledger("t.csv").knows(str(n)))
+    assert files_with(rows[unasked]["text"], Path("t.csv.labelling")) == set()
+    assert "Erased 10 ids" in askwise("erase", "--meta", "client=1", "--yes")
+    label(*sitting, "--budget", 30)
+    assert set(exported()) == set(map(str, range(0, 20, 2)))
 
 
 def sitting_with(wording, budget=100):

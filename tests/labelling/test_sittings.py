@@ -1,6 +1,8 @@
 """`askwise label` as a process, with a person at the page's API."""
 
+import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,7 @@ from askwise.service.errors import InputError
 from support.backlog import (
     BY_KEYWORD,
     LABELS,
+    broker,
     label,
     ledger,
     read_csv,
@@ -17,7 +20,7 @@ from support.backlog import (
     write_csv,
 )
 from support.processes import Processes, wait_for
-from support.web import Annotator
+from support.web import Annotator, insist
 
 
 @pytest.fixture
@@ -96,10 +99,37 @@ def test_a_function_and_a_person_take_turns_without_repeating_each_other(process
 
 
 @pytest.mark.slow
-def test_a_kill_while_the_rows_are_sent_loses_none_and_counts_none_twice(processes):
-    write_csv("t.csv", ["text"], zip(texts(20_000)))
-    process, _, _ = sit_down(processes, "--labels", LABELS, "--budget", 6)
+def test_a_kill_while_the_rows_are_read_loses_none_and_counts_none_twice(processes):
+    write_csv("t.csv", ["text"], zip(texts(60_000)))
+    process = processes.askwise("label", "t.csv", "--no-browser", "--labels", LABELS, "--budget", 6)
+    process.wait_for_log("The work is kept")
+    wait_for(lambda: status("t.csv")["seen"], "the first rows")
     process.kill()
-    assert 0 < status("t.csv")["seen"] < 20_000
+    assert 0 < status("t.csv")["seen"] < 60_000
     label("t.csv", *BY_KEYWORD)
-    assert {"seen": 20_000, "answered": 6}.items() <= status("t.csv").items()
+    assert {"seen": 60_000, "answered": 6}.items() <= status("t.csv").items()
+
+
+@pytest.mark.slow
+def test_search_and_other_commands_reach_a_sitting(processes):
+    write_csv("t.csv", ["id", "text"], enumerate(texts(700)))
+    process, url, ada = sit_down(processes, "--labels", LABELS, "--budget", 40)
+    at = "--broker", broker("t.csv")
+    first, second, third, *_ = (
+        str(n) for n in range(699, 0, -1) if not ledger("t.csv").knows(str(n))
+    )
+
+    def found(id_):
+        reply = insist(f"{url}/api/search", {"words": f"c{id_}"})
+        assert reply["rows"] == 700
+        return [each["id"] for each in reply["found"]]
+
+    assert [found(id_) for id_ in (first, second, third)] == [[first], [second], [third]]
+    example = {"id": first, "text": texts(700)[int(first)], "labels": ["bug", "praise"]}
+    Path("more.jsonl").write_text(json.dumps(example))
+    processes.askwise("send", "more.jsonl", "--labelled", *at).finish()
+    processes.askwise("erase", second, "--yes", *at).finish()
+    processes.askwise("compact", "--yes", *at).finish()
+    assert [found(id_) for id_ in (first, second, third)] == [[], [], [third]]
+    answer(ada, 2)
+    assert "3 answered, 697 labelled by the model" in process.stop()

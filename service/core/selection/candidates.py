@@ -8,7 +8,7 @@ The two are stored apart, so that an arrival does not copy the whole sample.
 """
 
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, TypeAlias
 from zlib import crc32
@@ -19,7 +19,7 @@ from pydantic_core import to_json
 
 from askwise.models.features import Bools, Features, Floats, Ints
 from askwise.models.features.features import filled_rows
-from askwise.service.core.batch import Batch
+from askwise.service.core.batch import Batch, Rows
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.budget import Share, Total
 from askwise.service.core.state.ledger import Ledger
@@ -32,6 +32,7 @@ _RESERVED_WHILE_ASKING, _RESERVED_WHILE_WAITING = 2, 64
 _COMPARED, _COMPARED_A_PICK = 1024, 6  # rows of the sample that a strategy is shown
 _FLOWING, _HIGHEST, _FALL = 16, 32, 4
 _QUERIES_A_BACKLOG = 1000
+_DRAWN_AT_ONCE = 512
 _NO_ROWS: Ints = np.zeros(0, dtype=int)
 _MARKS = np.dtype([("key", float), ("age", int), ("bytes", int), ("lot", float)])
 
@@ -57,6 +58,7 @@ class CandidatePool:
         self._recent, self._sample, self._flow = _Recent(), _Sample(seed), _Flow()
         self.has_backlog = False
         self.renewals = 0  # how often a backlog was left behind for a newer one
+        self._known_size: float | None = None  # of a backlog that was drawn from
 
     @property
     def recent(self) -> Batch:
@@ -111,7 +113,7 @@ class CandidatePool:
         shown = max(picks, min(len(free), max(_COMPARED, _COMPARED_A_PICK * picks)))
         if owed:
             self._recent.sampled = 0  # or a flowing stream's next audit would stand for them too
-        instances = len(sample) / sample.cutoff + self._flow.asked
+        instances = self._known_size or len(sample) / sample.cutoff + self._flow.asked
         return Offer(sample.batch, np.sort(others[-shown:]), picks, drawn, instances)
 
     def evict(self, taken: Ints, rank: Ranking | None) -> None:
@@ -159,6 +161,29 @@ class CandidatePool:
         drawn = read(lambda: draw() < chance)
         unasked = _unspent_rows(drawn.ids, self._ledger.rules_out)
         self._sample.add(drawn if unasked is None else drawn.take(unasked), chance)
+
+    def draw_from(self, rows: Rows, labelled: Container[str] = ()) -> None:
+        """Makes these rows the backlog, but for the `labelled` ids. Reads only a sample's worth."""
+        ledger, sample = self._ledger, self._sample
+        sample.clear()
+        sample.capacity, self.has_backlog = _capacity(ledger, rereadable=True), True
+        order, read, unasked_examples = sample.rng.permutation(len(rows)), 0, 0
+        while read < len(rows) and sample.cutoff == 1:
+            drawn = rows.take(order[read : read + _DRAWN_AT_ONCE])
+            read += len(drawn)
+            spent = {id_ for id_ in drawn.ids if id_ in labelled or ledger.rules_out(id_)}
+            sample.add(drawn.without(spent.__contains__))
+            unasked_examples += sum(id_ not in ledger.queries.first for id_ in spent)
+        self._known_size = len(rows) * (1 - unasked_examples / max(read, 1))
+
+    def is_depleted(self) -> bool:
+        """Whether the sample should be drawn again."""
+        return self._sample.is_depleted()
+
+    def is_exhausted(self) -> bool:
+        """Whether nothing of the backlog is left to ask for."""
+        self.drop_spent_waiting()
+        return not (len(self._sample) or self.is_depleted())
 
     def drop_spent_waiting(self) -> None:
         self._sample.drop_spent(self._ledger.rules_out)

@@ -4,26 +4,21 @@ import logging
 from collections import Counter
 from threading import Event, Timer
 
-from pydantic_core import to_json
-
-from askwise.service.errors import ORACLE_FAILED
-from askwise.service.messages import Answer, DeadLetter
+from askwise.service.messages import Answer
 from askwise.service.oracles.call.caller import Caller, Function
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.oracles.call.others import OthersAnswers
 from askwise.service.oracles.call.schedule import GivenUp, Schedule
 from askwise.service.oracles.loop import SessionOracle, run_oracle
-from askwise.service.oracles.open_queries import Place
 from askwise.service.oracles.session import Session
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import Key, QueryFields, key_of
 from askwise.service.settings import Topics
 from askwise.service.settings.settings import CallSettings
-from askwise.service.transports.base import BrokerUnavailable, Outgoing, Transport
+from askwise.service.transports.base import BrokerUnavailable, Transport
 
 logger = logging.getLogger(__name__)
 
-_CUT_QUERY_LENGTH = 1000
 _BUSY_POLL_SECONDS = 0.05
 
 
@@ -136,7 +131,9 @@ class CallOracle(SessionOracle):
         for key, given_up in list(self._given_up.items()):
             # The letter goes first: after a crash between the two, the query is tried again.
             if place := self._session.place(key):
-                self._transport.publish([self._letter(given_up, place)])
+                room = self._transport.max_record_bytes(self._topics.dead_letters)
+                letter = given_up.letter(self._annotator, self._topics, place, room)
+                self._transport.publish([letter])
                 self._session.hold([answer_to(key, None, failed_at=place.offset)])
                 self.failed += 1
             del self._given_up[key]
@@ -164,23 +161,6 @@ class CallOracle(SessionOracle):
         if self._others and self._session.place(key) and self._others.have_judged(query):
             self.passed_over += self._session.queries.settle(key, may_reopen=False)
         return self._session.place(key) is not None
-
-    def _letter(self, given_up: GivenUp, place: Place) -> Outgoing:
-        topic, original = self._topics.dead_letters, to_json(given_up.query).decode()
-        letter = DeadLetter(
-            topic=self._topics.queries,
-            partition=place.partition,
-            offset=place.offset,
-            id=given_up.query["id"],
-            reason=ORACLE_FAILED,
-            error=f"oracle {self._annotator!r}, {given_up.error}",
-            original=original,
-            truncated=False,
-        )
-        if letter.original and len(to_json(letter)) > self._transport.max_record_bytes(topic):
-            cut = {"original": letter.original[:_CUT_QUERY_LENGTH], "truncated": True}
-            letter = letter.model_copy(update=cut)
-        return Outgoing(topic, to_json(letter))
 
     def _count(self) -> int:
         now = Counter(

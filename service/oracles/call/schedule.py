@@ -10,24 +10,47 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from askwise.service.core.state.budget import Rate, parse_limit
-from askwise.service.errors import quoted
-from askwise.service.messages import Answer
+from askwise.service.errors import ORACLE_FAILED, quoted
+from askwise.service.messages import Answer, DeadLetter
 from askwise.service.oracles.call.caller import Call, Caller
 from askwise.service.oracles.call.failures import Failure, failure_of
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import Key, QueryFields, key_of
+from askwise.service.settings import Topics
 from askwise.service.settings.settings import CallSettings
+from askwise.service.transports.base import Outgoing
 
 logger = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 300.0
+_CUT_QUERY_LENGTH = 1000
 
 
 class GivenUp(NamedTuple):
     query: QueryFields
     error: str
+
+    def letter(self, annotator: str, topics: Topics, place: tuple[int, int], room: int) -> Outgoing:
+        """`place` is the query's partition and offset. It is cut if it would not fit `room`."""
+        original = to_json(self.query).decode()
+        letter = DeadLetter(
+            topic=topics.queries,
+            partition=place[0],
+            offset=place[1],
+            id=self.query["id"],
+            reason=ORACLE_FAILED,
+            error=f"oracle {annotator!r}, {self.error}",
+            original=original,
+            truncated=False,
+        )
+        if len(to_json(letter)) > room:
+            cut = {"original": original[:_CUT_QUERY_LENGTH], "truncated": True}
+            letter = letter.model_copy(update=cut)
+        return Outgoing(topics.dead_letters, to_json(letter))
 
 
 @dataclass

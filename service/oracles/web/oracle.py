@@ -17,6 +17,7 @@ from askwise.service.oracles.open_queries import OpenQueries
 from askwise.service.oracles.web.forms import AnswersForm, HeldForm, LeaseForm
 from askwise.service.oracles.web.own_model import OwnModel
 from askwise.service.oracles.web.progress import ProgressView
+from askwise.service.oracles.web.search import Searchable
 from askwise.service.oracles.web.suggestions import Suggestions
 from askwise.service.oracles.web.tasks import DESK, Refused, TaskQueue, is_erased, stamp_of
 from askwise.service.serialization.answers import answer_record
@@ -93,7 +94,8 @@ class WebOracle:
         self.answered = self.skipped = 0
         self.stamp = ""  # any thread may read it
         self.score: Json = {}  # only the demo has held-out instances to give one
-        self.is_being_fed = False  # a file's rows are still on their way to the instances topic
+        self.rows: Searchable | None = None  # a file's, which are searched in place of the topic
+        self.is_being_fed = False  # more of them are still to be read
         self.suggestions = Suggestions(OwnModel(self.view))
         # Not a SimpleQueue, whose `get` waits for ever if a signal's handler outlasts the timeout.
         self._jobs: Queue[tuple[Callable[[], Any], Future[Any]]] = Queue()

@@ -112,8 +112,11 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
         """On a thread and a connection of its own, so that no annotator waits for it."""
         words = Words.read(form.words)
         search = Search(InstanceReader.of(settings), words, partial(is_findable, ledger))
-        with connect(settings, create=False) as transport:
-            search.run(transport, oracle.topics.instances, form.left)
+        if oracle.rows is not None:
+            search.run_on(oracle.rows, form.left)
+        else:
+            with connect(settings, create=False) as transport:
+                search.run(transport, oracle.topics.instances, form.left)
         return search
 
     def report(search: Search) -> Json:

@@ -1,4 +1,4 @@
-"""One bounded search for words in the instances topic, from its newest records backwards."""
+"""One bounded search for words in the instances topic or a file, from the end backwards."""
 
 import re
 import time
@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pydantic_core import to_json
 
@@ -70,6 +70,12 @@ def _strings(value: object, depth: int = 0) -> Iterator[str]:
             yield from _strings(item, depth + 1)
 
 
+class Searchable(Protocol):
+    def __len__(self) -> int: ...
+
+    def backwards(self, places: range) -> Iterator[tuple[int, bytes]]: ...
+
+
 class Found(NamedTuple):
     instance: Instance
     sent: bytes  # as an example must carry it, for the workers to read the same instance
@@ -107,6 +113,16 @@ class Search:
                 self._read(reading)
                 self.left += [(p, rest.start, rest.stop) for p, rest in reading.left.items()]
             width *= _WIDENING
+
+    def run_on(self, rows: Searchable, spans: Sequence[Span] | None = None) -> None:
+        """As `run`, with each row for a record, and its place for the offset."""
+        now = time.time_ns() // 1_000_000
+        for _, start, stop in [(0, 0, len(rows))] if spans is None else spans:
+            for place, value in rows.backwards(range(start, stop)):
+                if self._is_spent():
+                    self.left.append((0, start, place + 1))
+                    break
+                self._look_in(Record("", 0, place, now, None, value))
 
     def _is_spent(self) -> bool:
         is_late = time.monotonic() >= self._deadline
