@@ -92,13 +92,14 @@ def back_up(
     ledger = read_ledger(transport, topics, progress)
     if (waiting := answers.fold_into(ledger)).refusal:
         raise BrokerRefusal(f"the backup would lack the latest answers: {waiting.refusal}")
-    readings = {
-        partition: _reading(partition, committed.get(partition), topic_id, ledger)
-        for partition in transport.partitions(topics.instances)
-    }
+
+    def readings() -> dict[int, Reading]:
+        partitions = transport.partitions(topics.instances)
+        return {p: _reading(p, committed.get(p), topic_id, ledger) for p in partitions}
+
     since = first_offsets(ledger, topic_id)
     if not backlog:
-        since = {p: max(at.offset, since.get(p, 0)) for p, at in readings.items()}
+        since = {p: max(at.offset, since.get(p, 0)) for p, at in readings().items()}
     rewriter, oversized = Rewriter(settings, ledger.erased.bars), []
 
     def kept(records: Iterable[Record]) -> Iterator[Record]:
@@ -125,9 +126,11 @@ def back_up(
             stream=topics.stream,
             time=round(1000 * time.time()),
             topic_id=topic_id,
-            readings=readings,
+            readings=readings(),  # only now, as partitions may have been added
             numbered=_numbered(transport, topics, ledger, rewriter),
         )
+        if transport.topic_id(topics.instances) != topic_id:
+            raise BrokerUnavailable(f"topic {topics.instances} was deleted: back up again")
         file.finish(manifest, ledger)
     ids_unknown = ids_are_unknown(rewriter, ledger, topics)
     return BackedUp(ledger, waiting, count, ids_unknown, rewriter.unreadable, len(oversized))

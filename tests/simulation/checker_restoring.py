@@ -50,7 +50,7 @@ def _joined(old, backup, new):
     instances = []
     for index, sent in enumerate(old.instances[: ended.instances]):
         is_held = sent.life == ended.life and sent.offset >= ended.starts[sent.partition]
-        is_due = index < began.instances and is_held and began.life == ended.life
+        is_due = index < began.instances and is_held
         instances.append(sent._replace(life=0 if is_due else -1, lost=not is_due))
     answers = old.answers[: ended.answers]
     later = [each._replace(appended=_LATER + each.offset, life=-1) for each in new.answers]

@@ -30,7 +30,7 @@ class RestoredWorld(World):
         if self.evidence.failures:
             return self.evidence
         self.clients = self._backup.clients.moved_to(self.broker, self._topics, self.evidence)
-        self._workers = [self._start_worker() for _ in range(2)]
+        self.workers = [self._start_worker() for _ in range(2)]
         return super().run()
 
     def _restore(self):

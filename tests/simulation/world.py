@@ -95,7 +95,7 @@ class World:
         for spec in self._topics.specs():
             self.broker.create(spec)
         self.clients = Clients(self.broker, self._topics, self.evidence, texts)
-        self._workers = [self._start_worker() for _ in range(3)]
+        self.workers = [self._start_worker() for _ in range(3)]
         if backs_up(seed):
             path = Path(settings.snapshot_dir, "s.backup")
             path.unlink(missing_ok=True)
@@ -163,7 +163,7 @@ class World:
         broker, quiet = self.broker, 0
         broker.calm = True
         broker.trace("calm")
-        for process in self._workers:  # so that what it does every few seconds is due
+        for process in self.workers:  # so that what it does every few seconds is due
             process.skew += 60_000
         groups = [broker.group(topic) for topic in (self._topics.instances, self._topics.labels)]
         for _ in range(_CALM_ROUNDS):
@@ -173,7 +173,7 @@ class World:
                 process.run()
             done = all(group.is_done() for group in groups) and not self._to_restart
             broker.advance(0 if done else SESSION + 1)
-            steady = all(p.alive and p.worker and not p.stopping for p in self._workers)
+            steady = all(p.alive and p.worker and not p.stopping for p in self.workers)
             quiet = quiet + 1 if done and steady and broker.writes == before else 0
             if quiet == 2:
                 return True
@@ -192,15 +192,15 @@ class World:
         return process
 
     def _replace_ended_workers(self):
-        for slot, process in enumerate(self._workers):
+        for slot, process in enumerate(self.workers):
             if not process.alive and (self.broker.calm or self.broker.chance(0.3)):
-                self._workers[slot] = self._start_worker()
+                self.workers[slot] = self._start_worker()
         if self._to_restart:
             self._to_restart[0].stopping = True
             self._to_restart = [process for process in self._to_restart if process.alive]
 
     def _victim(self, event):
-        process = self._rng.choice(self._workers)
+        process = self._rng.choice(self.workers)
         self.broker.note(event, process.name)
         return process
 
@@ -230,7 +230,7 @@ class World:
 
     def _expire_offsets(self):
         topic = self._consumed_topic("expired offsets")
-        group, worker = self.broker.group(topic), self._rng.choice(self._workers).worker
+        group, worker = self.broker.group(topic), self._rng.choice(self.workers).worker
         if topic == self._topics.instances and worker and self.broker.chance(0.5):
             # Retention takes instances too, but only those whose count the journal holds.
             for number, offset in group.offsets().items():
@@ -243,7 +243,7 @@ class World:
         if self.evidence.budget == self._lowered or not self.has_started():
             return
         self.broker.note("lowered budget and rolling restart")
-        self.evidence.budget, self._to_restart = self._lowered, list(self._workers)
+        self.evidence.budget, self._to_restart = self._lowered, list(self.workers)
         self._configure({"budget": self._lowered})
 
     def _change_ttl(self):
@@ -262,10 +262,10 @@ class World:
         self._processes.append(ConfigureProcess(self.broker, self.settings, changes, labels))
 
     def has_started(self):
-        return any(process.worker for process in self._workers)
+        return any(process.worker for process in self.workers)
 
     def _labels_have_changed(self):
-        return any(p.worker.ledger.config.labels != LABELS for p in self._workers if p.worker)
+        return any(p.worker.ledger.config.labels != LABELS for p in self.workers if p.worker)
 
     def _snapshot(self):
         self._victim("snapshot").snapshot_is_due = True
@@ -325,11 +325,11 @@ class World:
         if self._model_errors() > self._earlier_errors:
             evidence.failures.append("the model or the strategy raised an error")
         if not evidence.failures:
-            evidence.views = [_view(each) for each in [replay, *self._workers] if each.worker]
+            evidence.views = [_view(each) for each in [replay, *self.workers] if each.worker]
 
     def _try_a_future_format(self):
         self.broker.append(Outgoing(self._topics.journal, b'{"v": 1000, "type": "unheard of"}'))
-        for process in [each for each in self._workers if each.alive]:
+        for process in [each for each in self.workers if each.alive]:
             process.run()
             if "upgrade askwise" not in (process.failure or ""):
                 self.evidence.ran_past_future_format.append(process.name)

@@ -134,8 +134,10 @@ class Ledger:
         """Whether the id can have no first query."""
         if id_ in self.queries.first or self.erased.bars(id_):
             return True
-        example, query = self.examples.by_id.get(id_), self.queries.of(id_)
-        return example is not None and bool(example.is_answered or query.rounds or query.again)
+        if (example := self.examples.by_id.get(id_)) is None:  # as for nearly every candidate
+            return False
+        query = self.queries.of(id_)
+        return bool(example.is_answered or query.rounds or query.again)
 
     def instance_of(self, id_: str) -> Instance | None:
         first, example = self.queries.first.get(id_), self.examples.by_id.get(id_)
