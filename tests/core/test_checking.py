@@ -20,7 +20,7 @@ from askwise.service.core.state.entries import (
     encode_entry,
 )
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.routing import Route, is_sampled, route
+from askwise.service.core.state.routing import is_sampled
 from askwise.service.oracles.web.history import disputed
 from askwise.service.storage.archive import join_entries, split_entries
 
@@ -103,12 +103,13 @@ def test_accuracy_weighs_audits_and_the_share_and_ignores_what_was_doubted():
     assert list(accuracy_lines(found))[2][1].startswith("b  accuracy 0.")
 
 
-def test_what_another_has_answered_waits_only_for_an_annotator_never_heard():
-    stream = Stream()
+def test_what_another_has_answered_waits_for_nobody():
+    stream = Stream(web_after="call", web_after_share=1)
     stream.ask("x")
+    assert stream.ledger.awaits_first_annotator(stream.ledger.queries.of("x"))
     stream.answer("x", ["a"], "ann")
-    ways = [route(stream.ledger, "x", Check("call", 0), at_work=each) for each in (False, True)]
-    assert ways == [Route.WAIT, Route.TRUSTED]
+    stream.answer("x", ["b"])
+    assert (stream.ledger.pending, stream.verdict("x")) == ({}, {"a": True, "b": False})
 
 
 @pytest.mark.parametrize(("for_others", "not_for"), [(False, ()), (True, ("call",))])

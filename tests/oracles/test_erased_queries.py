@@ -4,9 +4,8 @@ import pytest
 
 from askwise.service.operations.taking_back import erase_ids, readmit_ids
 from askwise.service.oracles.session import Session
-from askwise.service.oracles.web.board import Board
+from askwise.service.oracles.web import WebOracle
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
-from askwise.service.oracles.web.stream_view import StreamView
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import Key
 from askwise.service.storage.journal import Journal
@@ -26,7 +25,7 @@ def stream(tmp_path):
 
 def collected(session):
     found = []
-    while not session.queries.has_read_all():
+    for _ in range(3):
         found += session.collect(0.05)
     return sorted((query["id"], query.get("round", 1)) for query in found)
 
@@ -54,18 +53,19 @@ def test_an_oracle_answers_a_reused_id_although_it_answered_the_erased_one(strea
 
 
 def test_an_erased_query_leaves_the_page(stream):
-    with closing(Session(stream.transport, stream.topics, "web", shared=True)) as session:
-        board = Board(session, 300, StreamView(stream.transport, stream.topics))
+    def done(request):
+        page.step()
+        return request.result()
+
+    with WebOracle(stream.transport, stream.topics, 300, alone=True) as page:
         seat = {"annotator": "ann", "seat": "one", "count": 5}
-        while board.queue()["open"] < 3:
-            board.collect()
+        assert done(page.progress())["queue"]["open"] == 3
         erase_ids(stream.journal, ["r1"])
-        board.collect()
         ticket = {"id": "r1", "round": 1}
-        reply = board.lease(LeaseForm(**seat, keep=[ticket]))
+        reply = done(page.lease(LeaseForm(**seat, keep=[ticket])))
         assert (reply["erased"], reply["lost"]) == ([ticket], [ticket])
         assert sorted(card["id"] for card in reply["queries"]) == ["r0", "r2"]
-        said = board.answer(AnswersForm(annotator="ann", answers=[ticket | {"labels": []}]))
+        said = done(page.answer(AnswersForm(annotator="ann", answers=[ticket | {"labels": []}])))
         assert said["refused"] == [ticket | {"error": "'r1' was erased"}]
 
 

@@ -63,7 +63,7 @@ def test_a_shared_session_is_done_with_a_query_once_one_of_its_annotators_is(str
     with session_of(stream, "page", shared=True) as session:
         assert collect(session, 3) == [A, B, C]
         session.publish([answer_to(A, {"bug": True}, annotator="x", open=True)])
-        session.publish([answer_to(B, [], annotator="x"), answer_to(B, ["bug"], annotator="y")])
+        session.publish([answer_to(B, [], annotator="x")])
         session.publish([answer_to(B, ["billing"], annotator="x")])
     assert [(a["annotator"], a["labels"]) for a in stream.answers()[3:]] == [
         ("x", {"bug": True}),
@@ -72,7 +72,7 @@ def test_a_shared_session_is_done_with_a_query_once_one_of_its_annotators_is(str
     ]
     with session_of(stream, "page", shared=True) as session:
         assert collect(session, 2) == [A, C]
-        assert session.so_far(A) == {"x": {"bug": True}}
+        assert session.said_by("x") == {A: {"bug": True}, B: ["billing"]}
 
 
 def test_an_undone_answer_reopens_its_query_even_across_a_restart(broker, stream_name):

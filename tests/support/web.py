@@ -1,20 +1,22 @@
 """The annotation page's oracle in a thread, and an annotator without a browser."""
 
-import json
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 
 import httpx2
 
+from askwise.service.core.instance import Instance
+from askwise.service.core.state.config import StreamConfig
+from askwise.service.core.state.entries import Asked, Configured
 from askwise.service.http import listen, serving
 from askwise.service.oracles import run_oracle
 from askwise.service.oracles.web import WebOracle, web_app
 from askwise.service.settings import load_settings
+from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect
-from askwise.service.transports.base import Outgoing
+from askwise.service.view import View
 from support.processes import PATIENCE, wait_for
-from support.public_topics import audit_query
 
 LABELS = ("billing", "bug", "praise")
 
@@ -30,15 +32,15 @@ class Site:
         topics, enter = self.public.topics, self._running.enter_context
         settings = load_settings(broker=self._broker, name=topics.stream, **flags)
         self.transport = enter(connect(settings))
+        recorded = settings.stream_changes()
         oracle = enter(
-            closing(
-                WebOracle(
-                    self.transport,
-                    topics,
-                    settings.web_lease,
-                    after=settings.web_after,
-                    after_share=settings.web_after_share,
-                )
+            WebOracle(
+                self.transport,
+                topics,
+                settings.web_lease,
+                after=recorded.get("web_after"),
+                after_share=recorded.get("web_after_share"),
+                view=View(self.transport, settings),
             )
         )
         self.url = enter(serving(web_app(oracle, settings), listen(self._address)))
@@ -56,13 +58,26 @@ class Site:
         self.stop()
         self.start()
 
-    def ask(self, *ids, labels=LABELS, instance=None, **fields):
-        topics = self.public.topics
-        self.public.transport.ensure_topics(topics.specs())
-        for id in ids:
-            shown = {"id": id, "text": f"Text of {id}", **(instance or {})}
-            query = audit_query(id, labels) | {"reason": "strategy", "instance": shown, **fields}
-            self.public.transport.publish([Outgoing(topics.queries, json.dumps(query).encode())])
+    def ask(
+        self, *ids, instance=None, suggested=(), probabilities=None, reason="strategy", **settings
+    ):
+        """As a worker would. The first call starts the stream, with these settings."""
+        with self.journal() as journal:
+            if not journal.ledger.revision:
+                config = StreamConfig(**{"labels": LABELS, "budget": "1000"} | settings)
+                journal.propose([Configured(1, config)])
+            for id in ids:
+                shown = Instance.from_json({"id": id, "text": f"Text of {id}", **(instance or {})})
+                guess = tuple(suggested), probabilities or {}
+                journal.propose([Asked(shown, reason, 0, 0, {}, 1, 0, *guess)])
+
+    @contextmanager
+    def journal(self):
+        transport, topics = self.public.transport, self.public.topics
+        transport.ensure_topics(topics.specs())
+        with closing(Journal(transport, topics.journal)) as journal:
+            journal.catch_up()
+            yield journal
 
     def answers(self, count):
         """Exactly this many, as (id, annotator, labels), where a skip has None."""

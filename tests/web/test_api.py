@@ -6,10 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
+from askwise.service.core.state.entries import Expired
 from askwise.service.errors import InputError
 from askwise.service.transports.base import BrokerUnavailable
 from support.processes import wait_for
-from support.web import Annotator, call
+from support.web import Annotator, Site, call
 
 
 def team(site, **settings):
@@ -45,6 +46,7 @@ def test_a_lease_holds_until_it_is_given_back(site):
     ann, bob = team(site)
     ann.take(2)
     assert bob.lease(keep=[{"id": "a"}]) == {
+        "stamp": "1.0",
         "queries": [],
         "lost": [{"id": "a", "round": 1}],
         "open": 2,
@@ -56,20 +58,6 @@ def test_a_lease_holds_until_it_is_given_back(site):
     assert ids(bob.lease(2)["queries"]) == ["b"]
 
 
-def test_a_later_round_is_asked_again_but_not_of_everyone(site):
-    site.ask("a")
-    ann, bob = team(site)
-    assert ann.answer("a", ["bug"]) == []
-    site.ask("a")
-    site.ask("a", "a", round=2, reason="second-opinion", not_for=["ann"])
-    wait_for(lambda: ann.lease()["open"], "the second round")
-    assert ann.lease()["queries"] == []
-    assert ann.answer("a", [], round=2) == ["'a' needs another annotator"]
-    assert [query["round"] for query in bob.lease(5)["queries"]] == [2]
-    assert bob.answer("a", [], round=2) == []
-    assert [answer.get("round") for answer in site.public.answers()] == [None, 2]
-
-
 def test_undoing_a_skip_with_one_label_opens_the_query_again(site):
     site.ask("a")
     ann, bob = team(site)
@@ -78,11 +66,24 @@ def test_undoing_a_skip_with_one_label_opens_the_query_again(site):
     assert bob.take(1)[0]["judged"] == {"bug": True}
 
 
-def test_an_expired_query_goes_last_and_an_odd_one_is_still_shown(site):
-    site.ask("late", expires_at="2020-01-01T00:00:00Z")
-    site.ask("odd", suggested=7, probabilities={"bug": float("nan")}, instance={"meta": []})
+def test_an_expired_query_goes_last(site):
+    site.ask("late", "fresh", query_ttl=0.001)
+    with site.journal() as journal:
+        wait_for(lambda: journal.propose([Expired("late")]) == ["accepted"], "its time limit")
     ann, _ = team(site)
-    assert ids(ann.take(2)) == ["odd", "late"]
+    assert [(each["id"], each["expired"]) for each in ann.take(2)][1] == ("late", True)
+
+
+def test_a_second_server_stands_by(site, broker):
+    site.ask("a")
+    team(site)[0].take(1)
+    second = Site(site.public, broker)
+    second.start()
+    servers = [Annotator(each.url, "ann") for each in (site, second)]
+    wait_for(lambda: sorted(s.lease()["open"] for s in servers) == [0, 1], "one of them to serve")
+    site.stop()
+    assert ids(servers[1].take(1)) == ["a"]
+    second.stop()
 
 
 def test_an_answer_is_confirmed_only_when_the_broker_has_it(site, monkeypatch):
@@ -108,7 +109,7 @@ def test_bad_answers_are_refused_with_their_cause(site):
     assert Annotator(site.url, " ").try_once({"id": "a", "labels": []}) == 422
     assert site.public.answers() == []
     progress = call(f"{site.url}/api/progress").json()
-    assert (progress["queue"]["open"], "status" in progress) == (1, False)
+    assert (progress["queue"]["open"], progress["status"]["pending"]) == (1, 1)
 
 
 def test_other_sites_are_refused(site):

@@ -59,7 +59,7 @@ def test_a_second_opinion_waits_for_the_whole_first_across_a_restart(live, visit
     step(ann, "returns", "n")
     shows(ann, "#empty", "The queue cannot be reached")
     live.site.start()
-    assert live.ledger(3).half_judged == set()
+    assert live.counts(3)[1] == 0
     live.await_queries(2)
     shows(ann, "#empty", "The rest need another person")
     bob = by_label(visit, url, "bob")

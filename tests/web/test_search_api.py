@@ -7,7 +7,7 @@ import pytest
 from askwise.service.core.state.entries import Erased
 from askwise.service.core.state.taking_back import id_digest
 from askwise.service.operations.configure import LabelChanges, record_or_follow
-from askwise.service.oracles.web.finding import search as searching
+from askwise.service.oracles.web import search as searching
 from askwise.service.oracles.web.search import Words
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal

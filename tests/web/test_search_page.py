@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from askwise.service.operations.configure import LabelChanges
-from askwise.service.oracles.web.finding import search as searching
+from askwise.service.oracles.web import search as searching
 from askwise.service.transports.base import AccessDenied
 from askwise.service.transports.embedded import EmbeddedTransport
 from support.browser import expect

@@ -1,7 +1,13 @@
 """A tab answers only the stream and the content that it shows, and keeps nothing erased."""
 
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
 import pytest
 
+from askwise.service.core.instance import Instance
+from askwise.service.core.state.entries import encode_entry
 from support.answered_stream import AnsweredStream
 from support.backlog import LABELS, read_csv, write_csv
 from support.browser import expect, expect_notice, press
@@ -56,16 +62,19 @@ def test_every_write_that_names_another_stream_is_refused(site):
         assert call(url, {"x": 1}, **{"Askwise-Stream": own}).status_code in (403, 422)
 
 
-def test_a_query_with_other_content_is_shown_afresh_and_takes_no_old_ticks(site, visit):
+def test_a_query_with_other_content_is_shown_afresh_and_takes_no_old_ticks(site, visit, broker):
     site.ask("a")
     site.start()
     page = visit(site.url, "ann")
     expect(page, "#query .text").to_have_text("Text of a")
     press(page, "1")
     site.stop()
-    transport, queries = site.public.transport, site.public.topics.queries
-    transport.delete_before(queries, transport.end_offsets(queries))
-    site.ask("a", instance={"text": "Another text"})
+    other = Instance("a", text="Another text")  # as if the stream had been made anew
+    with site.journal() as journal:
+        entries = [each.entry for each in journal.ledger.accepted]
+    with closing(sqlite3.connect(broker)) as log, log:
+        changed = encode_entry(entries[1]), encode_entry(replace(entries[1], instance=other))
+        log.execute("UPDATE records SET value = ? WHERE value = ?", changed[::-1])
     press(page, "Enter")
     site.start()
     expect_notice(page, "other content")

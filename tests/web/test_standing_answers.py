@@ -2,6 +2,7 @@
 
 import pytest
 
+from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import AccessDenied
 from support.live_page import Live
 from support.processes import wait_for
@@ -34,17 +35,28 @@ def test_a_review_adds_to_an_answer_from_elsewhere_while_the_worker_lags(live):
     assert live.counts() == [1, 1, 1, 0]
 
 
-def test_a_login_without_the_journal_keeps_its_own_earlier_answer(live, monkeypatch):
-    def deny(self):
-        raise AccessDenied("no right")
+def test_a_later_round_is_asked_again_but_not_of_everyone(live):
+    ann, bob = team(live.start(second_opinions=1))
+    assert ann.answer("t0", ["billing"]) == []
+    live.await_queries(2)
+    assert (ann.lease()["queries"], ann.lease()["for_others"]) == ([], 1)
+    assert ann.answer("t0", [], round=2) == ["'t0' needs another annotator"]
+    assert [query["round"] for query in bob.take(1)] == [2]
+    assert bob.answer("t0", [], round=2) == []
+    assert [answer.get("round") for answer in live.site.public.answers()] == [None, 2]
 
-    monkeypatch.setattr("askwise.service.oracles.web.stream_view.StreamView._read_on", deny)
-    ann, _ = team(live.start())
-    assert ann.answer("t0", ["billing", "returns"]) == []
-    live.review("t0")
-    assert ann.take(1)[0]["revision"] is None
-    assert ann.answer("t0", {"account": False}, round=2) == []
-    assert live.votes() == {"ann": WHOLE}
+
+def test_a_login_without_the_journal_is_told_so(live, monkeypatch):
+    def deny(self):
+        raise AccessDenied("no right to the journal")
+
+    live.start()
+    live.site.stop()
+    monkeypatch.setattr(Journal, "end", deny)
+    live.site.start()
+    ann, _ = team(live.site.url)
+    assert "no right to the journal" in ann.lease()["collecting"]
+    assert ann.try_once({"id": "t0", "labels": []}) == 503
 
 
 def test_a_retracted_step_is_asked_again_and_not_repeated(live):
@@ -68,7 +80,7 @@ def test_an_answer_to_old_labels_says_only_what_was_seen(live):
     assert live.votes(id="t1") == {"ann": {"account": False, "money": True, "praise": False}}
     assert live.counts() == [1, 1, 1, 0]
     live.run("configure", "--retire-label", "praise")  # the only label that t0 lacked
-    assert live.counts(answers=3) == [0, 0, 2, 0]
+    assert live.counts(answers=2) == [0, 0, 2, 0]
     assert ann.lease()["open"] == 0
 
 

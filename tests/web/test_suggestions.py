@@ -8,7 +8,7 @@ import pytest
 
 from askwise.evaluation import trial
 from askwise.service.core.state.entries import Configured
-from askwise.service.oracles.web.suggesting import own_model
+from askwise.service.oracles.web import own_model
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import AccessDenied
 from support.browser import expect
