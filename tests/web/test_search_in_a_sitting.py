@@ -32,10 +32,8 @@ def test_a_found_row_counts_as_answered_and_the_added_label_stays(
     page.locator("#save[aria-disabled=false]").wait_for(state="attached")
     page.keyboard.type("3\n")
     page.get_by_text("Saved as unasked: warranty").wait_for()
-    pending = ledger("t.csv").pending
     found = insist(f"{url}/api/search", {"words": "e"})
-    assert not pending.keys() & {each["id"] for each in found["found"]}
-    assert found["matches"] < found["rows"] == 69
+    assert (found["matches"], found["rows"]) == (68, 69)  # also those in the queue
     assert "1 answered, 68 labelled by the model" in sitting.stop()
     [row] = [row for row in read_csv("t.labelled.csv") if row["text"] == text]
     assert {"warranty", "answer"} <= set(row.values())
