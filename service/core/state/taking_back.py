@@ -60,7 +60,7 @@ class Erasures:
 
     def bars(self, id_: str, sent: int | None = None) -> bool:
         """What was `sent` before an id was readmitted is about the erased instance."""
-        if (found := self._of(id_)) is None:
+        if not self.by_digest or (found := self._of(id_)) is None:
             return False
         return found.readmitted_at is None or (sent is not None and sent < found.readmitted_at)
 
