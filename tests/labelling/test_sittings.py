@@ -115,9 +115,8 @@ def test_search_and_other_commands_reach_a_sitting(processes):
     write_csv("t.csv", ["id", "text"], enumerate(texts(700)))
     process, url, ada = sit_down(processes, "--labels", LABELS, "--budget", 40)
     at = "--broker", broker("t.csv")
-    first, second, third, *_ = (
-        str(n) for n in range(699, 0, -1) if not ledger("t.csv").knows(str(n))
-    )
+    asked = ledger("t.csv").pending
+    first, second, third, *_ = (str(n) for n in range(699, 0, -1) if str(n) not in asked)
 
     def found(id_):
         reply = insist(f"{url}/api/search", {"words": f"c{id_}"})
