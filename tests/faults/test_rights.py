@@ -80,7 +80,8 @@ def site(own_broker, admin, stream_name, tmp_path):
 def test_the_commands_grant_the_table():
     assert sorted(in_the_commands()) == sorted(TABLE)
     assert {right.role for right in TABLE} == JOBS.keys()
-    assert {each.role for each in TABLE if each.name == "tickets.journal"} == {"worker", "operator"}
+    with_journal = {each.role for each in TABLE if each.name == "tickets.journal"}
+    assert with_journal == {"worker", "operator", "page"}
 
 
 @pytest.mark.slow
@@ -98,6 +99,14 @@ def test_every_command_works_with_the_rights_of_its_role(site, processes, tmp_pa
     with site.connect("reader") as transport:
         assert Member(transport.subscribe(f"{site.name}.my-app", topics.predictions)).offsets(1)
 
+    page = processes.askwise("oracle", "web", "--http", "127.0.0.1:0", *site.flags("page"))
+    url = page.wait_for_log(r" at (http\S+)")[1].rstrip("/")
+    for query in (ada := Annotator(url, "ada")).take(2):
+        assert "may not read the stream's figures" in insist(f"{url}/api/progress")["caveat"]
+        assert ada.answer(query["id"], ["bug"]) == []
+    assert "Answered 2" in page.stop()
+    assert "cannot be read" not in page.log
+
     (tmp_path / "broken.py").write_text("def answer(query):\n    raise ValueError('no')\n")
     call = ["oracle", "call", "broken:answer", "--retries", "0", "--idle-exit", "0s"]
     assert "gave up on 4" in processes.askwise(*call, *site.flags("function")).finish()
@@ -105,13 +114,6 @@ def test_every_command_works_with_the_rights_of_its_role(site, processes, tmp_pa
     replaying = processes.askwise(*replay, *site.flags("replay"))
     assert "Answered 4" in replaying.finish()
     assert replaying.log.count(f"may not read {topics.journal}") == 1
-    page = processes.askwise("oracle", "web", "--http", "127.0.0.1:0", *site.flags("page"))
-    url = page.wait_for_log(r" at (http\S+)")[1].rstrip("/")
-    for query in (ada := Annotator(url, "ada")).take(2):
-        assert "may not read the stream's figures" in insist(f"{url}/api/progress")["caveat"]
-        assert ada.answer(query["id"], ["bug"]) == []
-    assert "Answered 2" in page.stop()
-    assert page.log.count(f"on topic {topics.journal}") == 1
 
     assert "could not be checked" in site.run("importer", "send", site.file, "--labelled").stderr
     assert "revision 2" in site.run("operator", "configure", "--budget", "5").stdout
@@ -136,7 +138,7 @@ def test_the_conveniences_come_with_the_rights_that_the_manual_names(site):
     site.grant(
         [
             *TABLE,
-            *(Right(role, "Read", "topic", "tickets.journal") for role in ("sender", "page")),
+            Right("sender", "Read", "topic", "tickets.journal"),
             Right("page", "Describe", "topic", "tickets.instances"),
             Right("page", "Describe", "group", "tickets.workers"),
         ]
@@ -224,11 +226,20 @@ def replay(site, transport):
 
 
 def annotate(site, transport):
-    ask_with_a_history(site)
+    worker = site.stream.worker(budget="100%", partitions=1)
+    site.stream.send(rows(0, 1))
+    until(lambda: site.stream.drain(worker) or site.stream.queries())
+    worker.close()
+    site.stream.answer({"id": "earlier", "labels": []})
+
+    def lease():
+        leased = done(oracle, oracle.lease(LeaseForm(annotator="ada")))
+        if "cannot be read" in leased.get("collecting", ""):  # the page stays up, and says so
+            raise AccessDenied(leased["collecting"])
+        return leased["queries"]
+
     with WebOracle(transport, site.topics, 60) as oracle:
-        until(lambda: oracle.step(0.05) or oracle.has_read_all())
-        done(oracle, oracle.lease(LeaseForm(annotator="ada")))
-        answers = [AnswerForm(id="a", labels=["bug"])]
+        answers = [AnswerForm(id=until(lease)[0]["id"], labels=["bug"])]
         done(oracle, oracle.answer(AnswersForm(annotator="ada", answers=answers)))
 
 
