@@ -9,6 +9,7 @@ from askwise.cli.options import flag
 from askwise.service.errors import InputError
 
 
+@options.on_stream
 def web(
     http: Annotated[str | None, flag("HOST:PORT", "127.0.0.1:8001", "Where to serve it.")] = None,
     lease: Annotated[
@@ -33,9 +34,8 @@ def web(
         ),
     ] = None,
     allow_new_labels: options.AllowNewLabels = None,
-    name: options.Name = None,
-    broker: options.Broker = None,
-    config: options.Config = None,
+    *,
+    open_stream: options.OpenStream,
 ) -> None:
     """Serve a page where people answer queries.
 
@@ -47,35 +47,23 @@ def web(
     from askwise.service.oracles.web.own_model import OwnModel
     from askwise.service.pipeline.building import allowed_modules
     from askwise.service.process import start_logging, stop_on_signals
-    from askwise.service.settings import Topics, load_settings
-    from askwise.service.transports import connect
-    from askwise.service.view import View
 
-    settings = load_settings(
-        config,
-        name=name,
-        broker=broker,
+    stream = open_stream(
         web_http=http,
         web_lease=lease,
         web_after=after,
         web_after_share=after_share,
         web_allow_new_labels=allow_new_labels,
     )
-    recorded = settings.stream_changes()
-    if after_share is not None and not recorded.get("web_after"):
+    settings, topics = stream.settings, stream.topics
+    if after_share is not None and not settings.stream_changes().get("web_after"):
         raise InputError("--after-share samples one annotator's answers, so it needs --after")
     start_logging(settings)
-    topics = Topics.of(settings)
     with (
         listen_safely(settings.web_http, settings.web_token) as listener,
-        connect(settings) as transport,
+        stream,
         WebOracle(
-            transport,
-            topics,
-            settings.web_lease,
-            after=recorded["web_after"] or "off" if "web_after" in recorded else None,
-            after_share=recorded.get("web_after_share"),
-            view=View(transport, settings),
+            stream.connect(create=True), topics, settings.web_lease, settings=settings
         ) as oracle,
         serving(web_app(oracle, settings), listener, grace=0) as url,
     ):

@@ -31,10 +31,6 @@ def may_answer(query: QueryFields, annotator: str) -> bool:
     return annotator not in (query.get("not_for") or ())
 
 
-def is_asked_again(query: QueryFields) -> bool:
-    return query.get("reason") in ("review", "second-opinion")
-
-
 def is_expired(query: QueryFields) -> bool:
     try:
         return datetime.fromisoformat(query["expires_at"]) <= datetime.now(UTC)

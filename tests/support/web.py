@@ -15,7 +15,6 @@ from askwise.service.oracles.web import WebOracle, web_app
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect
-from askwise.service.view import View
 from support.processes import PATIENCE, wait_for
 
 LABELS = ("billing", "bug", "praise")
@@ -27,22 +26,16 @@ class Site:
     def __init__(self, public, broker):
         self.public, self._broker = public, broker
         self._address, self._running = "127.0.0.1:0", ExitStack()
+        self._is_scripted = False
 
     def start(self, **flags):
         topics, enter = self.public.topics, self._running.enter_context
         settings = load_settings(broker=self._broker, name=topics.stream, **flags)
         self.transport = enter(connect(settings))
-        recorded = settings.stream_changes()
-        oracle = enter(
-            WebOracle(
-                self.transport,
-                topics,
-                settings.web_lease,
-                after=recorded.get("web_after"),
-                after_share=recorded.get("web_after_share"),
-                view=View(self.transport, settings),
-            )
-        )
+        oracle = enter(WebOracle(self.transport, topics, settings.web_lease, settings=settings))
+        # The page's own model would replace the suggestions that `ask` has made up.
+        model = oracle.suggestions.model
+        oracle.suggestions.model = lambda: None if self._is_scripted else model()
         self.url = enter(serving(web_app(oracle, settings), listen(self._address)))
         self._address = self.url.removeprefix("http://")
         stop = threading.Event()
@@ -62,6 +55,7 @@ class Site:
         self, *ids, instance=None, suggested=(), probabilities=None, reason="strategy", **settings
     ):
         """As a worker would. The first call starts the stream, with these settings."""
+        self._is_scripted = True
         with self.journal() as journal:
             if not journal.ledger.revision:
                 config = StreamConfig(**{"labels": LABELS, "budget": "1000"} | settings)

@@ -86,14 +86,13 @@ def test_correcting_anothers_answer_by_keyboard_takes_effect(stream, site, visit
     page = history(visit, site)
     page.get_by_role("button", name="Correct").press("Enter")
     press(page, "Space", "Tab", "Space", "Enter")
-    waiting = "Saved by lead: bug. It takes effect once a worker has read it."
-    expect(page, "#history .state").to_have_text(waiting)
+    expect(page, "#history .state").to_have_text("Corrected.")
     expect(page, "#history button:focus").to_have_text("Correct")
     page.reload()
-    expect(page, "#history .state").to_have_text(waiting)
+    expect(page, "#history .verdict li").to_have_text(["bug"])  # though no worker has read it
     stream.answer("a", ["praise"], "bob")  # a later vote, which a plain correction would tie with
     assert stream.verdict("a") == {"billing": False, "bug": True, "praise": False}
-    expect(page, "#history .state").to_have_text("Corrected.")
+    expect(page, "#history .answer b").to_have_text(["ann", "lead", "bob", "Result"])
     expect(page, "#history .verdict li").to_have_text(["bug"])
     expect(page, "#history .heading").to_contain_text("Disagreement")
 
@@ -117,7 +116,7 @@ def test_a_lead_settles_a_disagreement_shown_side_by_side(stream, site, visit):
     tick(page, "billing")
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     page.get_by_role("button", name="Save correction").click()
-    expect(page, "#history .state").to_contain_text("Saved")
+    expect(page, "#history .state").to_have_text("Corrected.")
     stream.learn()
     assert stream.verdict("b") == {"billing": True, "bug": True, "praise": False}
     expect(page, "#history-filters").to_contain_text("Only disagreements (0)")
@@ -165,7 +164,7 @@ def test_many_labels_are_searched_and_users_text_stays_text(stream, site, visit)
         page.keyboard.type(typed)
         page.keyboard.press("Enter")
     page.get_by_role("button", name="Save correction").click()
-    expect(page, "#history .state").to_contain_text("Saved")
+    expect(page, "#history .state").to_have_text("Corrected.")
     stream.learn()
     expect(page, "#history .verdict li").to_have_text(["bug", MARKUP, "__proto__"])
     expect(page, "#history .text").to_have_text(MARKUP)

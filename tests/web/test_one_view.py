@@ -14,6 +14,7 @@ from askwise.service.core.state.entries import Doubted
 from askwise.service.errors import InputError
 from askwise.service.oracles.web import WebOracle, history
 from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
+from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal
 from support.stream import open_stream
 
@@ -37,7 +38,8 @@ class Team:
     def restart(self, **routing):
         if self.page:
             self.page.close()
-        self.page = WebOracle(self.stream.transport, self.stream.topics, 300, alone=True, **routing)
+        transport, topics = self.stream.transport, self.stream.topics
+        self.page = WebOracle(transport, topics, 300, settings=load_settings(**routing), alone=True)
         self.page.step()
 
     def record(self):
@@ -124,17 +126,18 @@ def test_an_answer_counts_if_another_oracle_was_quicker_while_it_was_on_show(tea
 def test_who_is_asked_after_whom_is_pending_and_outlasts_a_restart(team, function_first):
     team = team(20)
     if not function_first:
-        team.restart(after="kw", after_share=0.3)
+        team.restart(web_after="kw", web_after_share=0.3)
         assert team.cards("ann") == []
     for n in range(20):
         team.call(f"t{n}", ["a"])
     team.record()
-    team.restart(after="kw", after_share=0.3)
+    team.restart(web_after="kw", web_after_share=0.3)
     sampled = team.cards("ann")
     assert 0 < len(sampled) == team.status()["pending"] < 20
-    for routing in ({"after": "kw", "after_share": 0.9}, {}, {"after": "off"}):
+    for routing in ({"web_after": "kw", "web_after_share": 0.9}, {}, {"web_after": "off"}):
         team.restart(**routing)
         assert team.cards("ann") == sampled
+        assert team.status()["config"]["web_after"] == (None if "off" in routing.values() else "kw")
     assert team.answer("ann", sampled[0][0], ["b"]) == []
     assert team.labels(sampled[0][0]) == ["b"]
 

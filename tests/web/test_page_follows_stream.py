@@ -53,7 +53,7 @@ def test_a_second_opinion_waits_for_the_whole_first_across_a_restart(live, visit
     step(ann, "account", "n")
     shows(ann, "#tally", "0 by you · 1 in the queue · 1 half judged")
     assert live.counts(1) == [1, 1, 0, 0]
-    assert not live.ledger().wanted and len(live.stream.queries()) == 1
+    assert not live.ledger().queries.wanted and len(live.stream.queries()) == 1
     live.site.stop()
     step(ann, "billing", "1", "Enter")
     step(ann, "returns", "n")
@@ -121,3 +121,31 @@ def test_a_skip_is_no_answer_and_a_held_queue_is_not_empty(live, visit):
     page.keyboard.press("s")
     shows(page, "#tally", "0 by you · 1 skipped · 1 in the queue")
     shows(page, "#empty", "The rest are with others")
+
+
+def test_the_page_and_status_agree_on_what_a_function_has_answered(live, visit):
+    page = visit(live.start(2), "ann")
+    shows(page, "#tally", "2 in the queue")
+    live.stream.answer({"id": "t0", "labels": ["billing"], "annotator": "kw"})
+    page.keyboard.press("p")
+    shows(page, "#progress", "1 to answer")
+    assert live.counts()[0] == 1
+
+
+def test_after_a_function_a_person_gets_an_instance_once_and_ousts_its_rival_label(live, visit):
+    routing = {"web_after": "kw", "web_after_share": 1, "second_opinions": 1}
+    url = live.start(rules=["at most one of account, billing"], **routing)
+    live.stream.answer({"id": "t0", "labels": ["billing"], "annotator": "kw"})
+    assert live.counts(1)[0] == 1
+    live.site.restart()  # without --after
+    page = by_label(visit, url, "ann")
+    expect(page, "#batch .id").to_have_text(["t0"])
+    page.check("#stay")
+    step(page, "account", "1", "Enter")
+    shows(page, "#saving", "Saved")
+    page.uncheck("#stay")
+    step(page, "returns", "n")
+    ledger = live.ledger(3)
+    assert ledger.labels.current.named(ledger.examples.by_id["t0"].consensus.present) == ["account"]
+    assert live.counts()[0] == 0
+    shows(page, "#tally", "1 by you · 0 in the queue")

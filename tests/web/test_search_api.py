@@ -3,7 +3,9 @@
 import threading
 
 import pytest
+from typer.testing import CliRunner
 
+from askwise.cli.main import app
 from askwise.service.core.state.entries import Erased
 from askwise.service.core.state.taking_back import id_digest
 from askwise.service.operations.configure import LabelChanges, record_or_follow
@@ -54,6 +56,67 @@ def test_the_answered_and_the_erased_are_left_out(site):
     assert stream.post("search", words='-needle ""') == (422, "give a word to search for")
     assert stream.search("needle")["caveats"][0].startswith("1 of the records or instances")
     assert len(site.public.answers()) == 1
+
+
+def run(site, broker, *words):
+    flags = ["--broker", broker, "--name", site.public.topics.stream]
+    result = CliRunner().invoke(app, [*words, *flags], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize("way", ["withdraw", "retract", "erase"])
+def test_what_is_taken_back_is_found_and_answered_again(site, broker, way, is_recorded):
+    stream = Waiting(site)
+    stream.send_texts()
+    site.start()
+    assert stream.found("invoice") == ["b"]
+    assert stream.post("examples", id="b", labels=BUG) == (200, None)
+    assert stream.found("invoice") == []
+    if is_recorded:
+        stream.learn()
+    if way == "withdraw":
+        assert stream.post("examples", id="b", labels=None) == (200, None)
+    elif way == "retract":
+        run(site, broker, "retract", "--annotator", "ann", "--yes")
+    else:
+        run(site, broker, "erase", "b", "--yes")
+        assert stream.found("invoice") == []
+        run(site, broker, "erase", "b", "--allow-again", "--yes")
+        stream.send_texts()
+    assert stream.found("invoice") == ["b"]
+    assert stream.post("examples", "bob", id="b", labels={"praise": True}) == (200, None)
+    assert stream.found("invoice") == []
+    [row] = call(f"{site.url}/api/history/rows", {"ids": ["b"]}).json()["rows"]
+    assert row["verdict"]["present"] == ["praise"]
+
+
+def test_a_partial_answer_leaves_a_matchs_query_open(site):
+    stream = Waiting(site, budget="9")
+    stream.send_texts({"q": "Text of q", "r": "Text of r"})
+    site.ask("q")
+    site.start()
+    found = stream.search("text")["found"]
+    assert {each["id"]: each["queued"] for each in found} == {"q": True, "r": False}
+    ann = Annotator(site.url, "ann")
+    assert stream.post("examples", id="q", labels=BUG) == (200, None)
+    assert ann.lease(0)["half_judged"] == 1
+    whole = {"billing": False, "bug": True, "praise": False}
+    assert stream.post("examples", id="q", labels=whole) == (200, None)
+    assert ann.lease(0)["open"] == 0
+
+
+def test_a_rule_breach_needs_confirming(site):
+    stream = Waiting(site, rules=["bug implies billing"])
+    stream.send_texts()
+    site.start()
+    assert stream.found("invoice") == ["b"]
+    breach = {"id": "b", "labels": {"bug": True, "billing": False}}
+    refusal = "this answer breaks the rule bug implies billing"
+    assert stream.post("examples", **breach) == (422, refusal)
+    assert site.public.answers() == []
+    assert stream.post("examples", **breach, confirmed=True) == (200, None)
+    assert site.answers(1) == [("b", "ann", breach["labels"])]
 
 
 def test_records_are_read_by_the_field_settings_and_the_example_keeps_its_features(site):

@@ -146,3 +146,35 @@ def test_a_label_is_added_and_given_its_first_positive(site, visit):
     press(page, "4", "Enter")
     others = dict.fromkeys(["billing", "bug", "praise"], False)
     assert site.answers(1) == [("a", "ann", others | {name: True})]
+
+
+def test_a_match_that_is_in_the_queue_says_so_and_its_answer_closes_the_query(site, visit):
+    stream = Waiting(site, budget="9")
+    stream.send_texts()
+    site.ask("b", instance={"text": TEXTS["b"]})
+    site.start()
+    page = visit(site.url, "ann")
+    expect(page, "#tally").to_contain_text("1 in the queue")
+    search(page, "invoice")
+    expect(page, "#found .state").to_have_text("In the queue")
+    press(page, "1", "Enter")
+    expect(page, "#found .state").to_have_text("Saved: billing")
+    page.click("nav [data-view=instance]")
+    expect(page, "#tally").to_have_text("1 by you · 0 in the queue")
+    assert not stream.learn().pending
+
+
+def test_a_change_says_that_it_is_overruled(site, visit):
+    stream = Waiting(site)
+    stream.send_texts()
+    site.start()
+    page = visit(site.url, "ann")
+    search(page, "invoice")
+    expect(page, "#found-ticks").to_be_focused()
+    press(page, "1", "Enter")
+    expect(page, "#found .state").to_have_text("Saved as unasked: billing")
+    labels = {"billing": True, "bug": False, "praise": False}
+    assert stream.post("history/corrections", "lead", id="b", labels=labels, seen=2**53)[0] == 200
+    page.click("#found .opener")
+    press(page, "2", "Enter")
+    expect(page, "#found .state").to_contain_text("Others' answers prevail on bug;")

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
 
+_ROUTING = {"web_after", "web_after_share"}
 _STANDING_BY = "This server is joining the stream, or another one has its queries."
 
 
@@ -46,10 +47,9 @@ class WebOracle:
         transport: The broker, from `connect`.
         topics: The stream's topics.
         lease_seconds: How long an idle annotator keeps a query.
-        after: An annotator who answers first, or `off`. People get what it leaves, and overrule
-            it. It is recorded with the stream, as is `after_share`.
-        after_share: The share of that annotator's answers that people check at random.
-        view: The stream's view, if it has settings of its own or shares a journal.
+        settings: They say how records are read. If they set `web_after` or `web_after_share`,
+            that is recorded with the stream.
+        view: The stream's view, if it shares a journal.
         alone: No other server can have this stream, so this one waits for no turn.
 
     >>> from tempfile import TemporaryDirectory
@@ -73,15 +73,14 @@ class WebOracle:
         topics: Topics,
         lease_seconds: float,
         *,
-        after: str | None = None,
-        after_share: float | None = None,
+        settings: Settings | None = None,
         view: View | None = None,
         alone: bool = False,
     ) -> None:
         self.transport, self.topics = transport, topics
-        self.view = view or View(transport, Settings.model_construct(), topics)
-        routing = {"web_after": after, "web_after_share": after_share}
-        self._routing = {name: value for name, value in routing.items() if value is not None}
+        self.view = view or View(transport, settings or Settings.model_construct(), topics)
+        given = settings.stream_changes() if settings else {}
+        self._routing = {name: given[name] for name in given.keys() & _ROUTING}
         # Leases are in memory, so of several servers only the one that has the queries gives any.
         group = topics.group(f"desk.{DESK}")
         self._member = None if alone else OpenQueries(transport, topics, group, [topics.labels])

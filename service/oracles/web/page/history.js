@@ -140,7 +140,7 @@ export class History {
     this.#next = found.older;
     this.#newer.hidden = !this.#starts.length;
     this.#older.hidden = found.older === null;
-    const made = ({ id }) => this.#rows.get(id) ?? new PastAnswer(this.#session);
+    const made = ({ id }) => this.#rows.get(id) ?? new PastAnswer(this.#session, () => this.#recount());
     const rows = new Map(found.rows.map((row) => [row.id, made(row)]));
     const same = rows.size === this.#rows.size && [...rows.values()].every((row, at) => row.node === this.#list.children[at]);
     this.#rows = rows;
@@ -156,7 +156,11 @@ export class History {
     if (!found || turn !== this.#searches || rows !== this.#rows || before !== corrections()) return;
     if (found.rows.length < rows.size) return this.#load();
     const changed = found.rows.filter((row) => rows.get(row.id).show(row, found));
-    if (changed.length) await request("history/search", {}).then((all) => all.caveat || this.#summarise(all), () => {});
+    if (changed.length) await this.#recount();
+  }
+
+  #recount() {
+    return request("history/search", {}).then((all) => all.caveat || this.#summarise(all), () => {});
   }
 
   #summarise({ disputes, agreement }) {

@@ -66,12 +66,13 @@ export class PastAnswer {
   node = el("article", { class: "card" }, this.#heading, this.#instance, this.#answers, this.#state, this.#open);
   corrections = 0;
   #session;
+  #onCorrected;
   #row = null;
   #labelSet = null;
   #form = null;
 
-  constructor(session) {
-    this.#session = session;
+  constructor(session, onCorrected) {
+    [this.#session, this.#onCorrected] = [session, onCorrected];
   }
 
   get ticket() {
@@ -122,6 +123,7 @@ export class PastAnswer {
       this.corrections += 1;
       this.show(reply.rows[0], reply);
       this.#state.textContent = "Corrected.";
+      this.#onCorrected();
       if (this.#form) close();
     };
     this.#form = new Correction(this.#labelSet, ticked, disputed, save, close);
