@@ -40,7 +40,8 @@ def screens(page):
 
 
 def test_no_screen_has_a_serious_fault_or_scrolls_sideways(site, visit):
-    site.ask("answered", "a", "b", suggested=["bug"], instance=LONG, reason="review")
+    site.ask("answered", "a", suggested=["bug"], instance=LONG)
+    site.ask("b", instance=LONG, reason="review")
     site.start(label_descriptions={"bug": "Something is broken"})
     page = visit(site.url, NAME)
     page.click("#save:enabled")

@@ -2,12 +2,9 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
-from askwise.service.core.instance import Instance
-from askwise.service.core.state.entries import encode_entry
 from support.answered_stream import AnsweredStream
 from support.backlog import LABELS, read_csv, write_csv
 from support.browser import expect, expect_notice, press
@@ -69,16 +66,12 @@ def test_a_query_with_other_content_is_shown_afresh_and_takes_no_old_ticks(site,
     expect(page, "#query .text").to_have_text("Text of a")
     press(page, "1")
     site.stop()
-    other = Instance("a", text="Another text")  # as if the stream had been made anew
-    with site.journal() as journal:
-        entries = [each.entry for each in journal.ledger.accepted]
-    with closing(sqlite3.connect(broker)) as log, log:
-        changed = encode_entry(entries[1]), encode_entry(replace(entries[1], instance=other))
-        log.execute("UPDATE records SET value = ? WHERE value = ?", changed[::-1])
+    with closing(sqlite3.connect(broker)) as log, log:  # as if the stream had been made anew
+        log.execute("UPDATE records SET value = CAST(replace(value, 'Text of a', 'Other') AS BLOB)")
     press(page, "Enter")
     site.start()
     expect_notice(page, "other content")
-    expect(page, "#query .text").to_have_text("Another text")
+    expect(page, "#query .text").to_have_text("Other")
     expect(page, "#labels input:checked").to_have_count(0)
     assert site.answers(0) == []
     assert Annotator(site.url, "ann").answer("a", ["bug"]) == []  # a program names no content
@@ -104,6 +97,7 @@ def test_a_search_answer_or_a_correction_for_other_content_is_refused(site):
 @pytest.mark.parametrize("then", [None, "p"])
 def test_erasing_reaches_the_screen_undo_and_the_tabs_storage(site, broker, visit, view, then):
     with AnsweredStream(site, broker) as stream:
+        stream.run("configure", "--budget", "3")
         site.ask("gone-1", "gone-2", "stays")
         page = visit(site.url, "ann")
         expect(page, "#query .text").to_have_text("Text of gone-1")

@@ -151,9 +151,12 @@ def _waiting(ledger: Ledger, trained: Trained) -> Iterator[tuple[Key, Instance]]
 
 
 def _suggestible(ledger: Ledger, trained: Trained, key: Key) -> Instance | None:
-    """Audits, second opinions and reviews are judged with no help from the model."""
+    """Audits, second opinions and reviews are judged with no help from the model.
+
+    So is a check of the first annotator, whose answer the model has learned and would give away.
+    """
     query = ledger.queries.first.get(key.id)
-    if query is None or query.asked.reason != "strategy":
+    if query is None or query.asked.reason != "strategy" or ledger.queries.of(key.id).check:
         return None
     asked = query.asked
     is_this_round = key.round == ledger.public_round(asked)
