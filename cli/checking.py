@@ -3,6 +3,7 @@
 import json
 from collections import Counter, deque
 from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
@@ -10,11 +11,13 @@ from typer import Option, echo
 from askwise.cli import options
 from askwise.cli.console import progress_bar
 from askwise.cli.loading import read_all_answers, warn_of_budget
-from askwise.service.errors import REASONS, InputError, printable
+from askwise.service.errors import REASONS, AskwiseError, InputError, printable
 
 if TYPE_CHECKING:
+    from askwise.service.core.instance import Instance
+    from askwise.service.core.state.ledger import Ledger
     from askwise.service.operations.dead_letters import Letter
-    from askwise.service.operations.review import Doubt
+    from askwise.service.operations.review import Doubt, Guess
     from askwise.service.stream import Stream
 
 
@@ -23,35 +26,73 @@ _TEXT_SHOWN = 90
 
 @options.on_stream
 def review(
-    top: Annotated[int, Option(min=1, help="How many answers.")] = 20,
+    top: Annotated[int, Option(min=1, help="How many of each kind.")] = 20,
     send: Annotated[
         bool, Option("--send", help="Ask for them again, as the budget allows.")
     ] = False,
     to_others: Annotated[
         bool, Option("--to-others", help="With --send: not to those who have answered them.")
     ] = False,
+    unanswered: Annotated[
+        bool, Option("--unanswered", help="Only the unanswered rows, which --json otherwise omits.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
     *,
     open_stream: options.OpenStream,
 ) -> None:
-    """List the answers that the model doubts most, and optionally have them checked."""
+    """List the answers and the unanswered rows that are likeliest wrong."""
     from askwise.service.operations.review import most_doubted
     from askwise.service.pipeline.building import allowed_modules, build_pipeline
 
     if to_others and not send:
         raise InputError("--to-others says who is asked again, so it needs --send")
-    with open_stream() as stream:
+    if unanswered and send:
+        raise InputError("--send asks again about answers, so it cannot go with --unanswered")
+    with open_stream.or_folder() as stream:
         ledger = read_all_answers(stream)
-        with progress_bar("Reviewing"):
-            pipeline = build_pipeline(ledger.config, allowed_modules(stream.settings))
-            doubts = most_doubted(ledger, pipeline, top)
-        for doubt in doubts:
-            fields = {"id": doubt.instance.id, **doubt._asdict()}
-            fields["instance"] = doubt.instance.to_json()
-            print(json.dumps(fields) if as_json else _described(doubt))
+        if not unanswered:
+            with progress_bar("Reviewing"):
+                pipeline = build_pipeline(ledger.config, allowed_modules(stream.settings))
+                doubts = most_doubted(ledger, pipeline, top)
+            for doubt in doubts:
+                print(_as_json(doubt) if as_json else _described(doubt))
         if send:
             echo(_ask_again(doubts, stream, to_others), err=True)
             warn_of_budget(stream)
+        elif unanswered or not as_json:
+            _list_unanswered(stream, ledger, top, as_json, alone=unanswered)
+
+
+def _list_unanswered(
+    stream: "Stream", ledger: "Ledger", top: int, as_json: bool, alone: bool
+) -> None:
+    from askwise.service.labelling.folder import batches_in_file
+    from askwise.service.operations.current_model import stream_model
+    from askwise.service.operations.review import backlog, likeliest_wrong
+
+    held = stream.transport, stream.settings, ledger
+    try:
+        with progress_bar("Reading the unanswered rows"):
+            batches = chain(batches_in_file(*held), backlog(*held))
+            guesses = likeliest_wrong(batches, *stream_model(ledger, stream.settings), top)
+    except AskwiseError as error:  # the answers' review needs neither this model nor those rights
+        if alone:
+            raise
+        echo(f"The unanswered rows are not listed: {error}", err=True)
+        return
+    if alone and not guesses:
+        echo("No unanswered row waits in a backlog.", err=True)
+    if guesses and not as_json:
+        print("\n" * (not alone) + "Unanswered rows, by the chance that their labels are right:")
+    for guess in guesses:
+        about = f"{guess.instance.id!r}: given {guess.labels}, unsure of {_shares(guess.closest)}"
+        line = _with_text(f"{guess.confidence:5.0%}  {about}", guess.instance)
+        print(_as_json(guess) if as_json else line)
+
+
+def _as_json(found: "Doubt | Guess") -> str:
+    instance = found.instance
+    return json.dumps({"id": instance.id, **found._asdict(), "instance": instance.to_json()})
 
 
 def _ask_again(doubts: list["Doubt"], stream: "Stream", to_others: bool) -> str:
@@ -70,12 +111,20 @@ def _ask_again(doubts: list["Doubt"], stream: "Stream", to_others: bool) -> str:
 
 
 def _described(doubt: "Doubt") -> str:
-    expected = ", ".join(f"{label!r} {p:.0%}" for label, p in doubt.expected.items())
+    expected = _shares(doubt.expected)
     given = [f"answered {doubt.labels}"] if doubt.labels or not doubt.tied else []
     given += [f"tied on {doubt.tied}"] if doubt.tied else []
     line = f"{doubt.doubt:5.1f}  {doubt.instance.id!r}: {', '.join(given)}, expected {expected}"
     line += "".join(f"\n       breaks: {rule}" for rule in doubt.breaks)
-    return f"{line}\n       {text[:_TEXT_SHOWN]!r}" if (text := doubt.instance.text) else line
+    return _with_text(line, doubt.instance)
+
+
+def _shares(probabilities: dict[str, float]) -> str:
+    return ", ".join(f"{label!r} {p:.0%}" for label, p in probabilities.items())
+
+
+def _with_text(line: str, instance: "Instance") -> str:
+    return f"{line}\n       {instance.text[:_TEXT_SHOWN]!r}" if instance.text else line
 
 
 @options.on_stream

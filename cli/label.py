@@ -11,7 +11,7 @@ from typer import Argument, Option, echo
 from askwise.cli import file_options, options
 from askwise.cli.options import flag
 from askwise.cli.stream_options import takes_stream_flags
-from askwise.service.errors import InputError
+from askwise.service.errors import InputError, printable
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
@@ -62,6 +62,7 @@ def label(
         Folder,
         for_backlog,
         in_folder,
+        labels_in,
         record_settings,
         without_shares,
     )
@@ -80,14 +81,17 @@ def label(
     out = destination(file, out)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
     settings = in_folder(load_settings(config, **stream, **page), folder)
-    if not folder.log.exists() and not settings.labels:
-        raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
     if "log_level" not in settings.model_fields_set:
         settings = settings.model_copy(update={"log_level": "warning"})
     start_logging(settings)
     _warn_only_once()
     function = load_callable(oracle) if oracle else None
     given = folder.reading(reading)
+    if not folder.log.exists() and not settings.labels:
+        if not (names := labels_in(file, given)):
+            raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
+        settings = settings.model_copy(update={"labels": load_settings(None, labels=names).labels})
+        echo(f"The labels are those in the file: {printable(', '.join(names))}.", err=True)
     if not folder.log.exists():  # a file that is refused leaves no folder behind
         for_backlog(file, replace(given, known_labels=lambda: settings.labels))
 

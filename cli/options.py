@@ -6,7 +6,7 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Option, echo
 
 if TYPE_CHECKING:
     from askwise.service.stream import Stream
@@ -90,3 +90,15 @@ class OpenStream:
         from askwise.service.stream import Stream
 
         return Stream(load_settings(self.config, **self.flags, **more))
+
+    def or_folder(self) -> "Stream":
+        """With no broker named and no log here, the one folder of `askwise label` that is here."""
+        from askwise.service.transports.log_file import folder_logs
+
+        settings = (stream := self()).settings
+        if "broker" in settings.model_fields_set or Path(settings.broker).exists():
+            return stream
+        if len(logs := folder_logs(Path())) == 1:
+            self.flags["broker"] = str(logs[0])
+            echo(f"Reading {logs[0].parent}.", err=True)
+        return self()

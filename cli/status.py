@@ -40,7 +40,7 @@ def status(
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
     from askwise.service.operations.status import stream_status, target_status
 
-    with open_stream() as stream:
+    with open_stream.or_folder() as stream:
         with progress_bar("Reading the journal") as update:
             ledger, found = stream.view(update)
         report = stream_status(stream.transport, stream.topics, ledger)

@@ -7,15 +7,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
 from hashlib import file_digest
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from askwise.service.core.instance import Json
+from askwise.service.core.batch import Batch
+from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.budget import Share, Total, parse_limit
+from askwise.service.core.state.config import LABEL_TEXTS
 from askwise.service.core.state.ledger import Ledger
+from askwise.service.core.state.rules import Rule, read_rules
 from askwise.service.core.state.settings import label_key
+from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX
@@ -31,6 +36,7 @@ from askwise.service.transports.base import Transport
 log = logging.getLogger(__name__)
 
 _FORMAT = 2
+_ROWS_AT_ONCE = 2048
 _NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record")
 # A file's rows are drawn at random, so a change in them over time would be a false alarm.
 _DEFAULTS = {"budget": ("300",), "max_pending": 4, "drift": False}
@@ -170,6 +176,15 @@ def for_backlog(file: Path, reading: ReadOptions) -> ReadOptions:
     return replace(reading, empty_label="unjudged")
 
 
+def labels_in(file: Path, reading: ReadOptions) -> tuple[str, ...]:
+    """The names in its label columns, each as it is first spelled."""
+    with open_table(file, replace(for_backlog(file, reading), on_open=None)) as table:
+        names: dict[str, str] = {}
+        for name in chain(table.label_names, (n for row in table.rows for n in row.labels or ())):
+            names.setdefault(label_key(name), name)
+    return tuple(names.values())
+
+
 def without_shares(settings: Settings, file: Path, reading: ReadOptions) -> Settings:
     """A share saves up for only `max_pending` queries, so it becomes a total of the file's rows."""
     limits = [parse_limit(each) for each in settings.stream_changes().get("budget", ())]
@@ -205,12 +220,32 @@ def record_settings(
         settings = settings.model_copy(update={"labels": labels})
     if "labels" in flags:
         keep_answers(transport, settings, ledger)
+    settings = _after_renames(settings, ledger, settings.labels if "labels" in flags else ())
     changes = reconfigure(journal, settings, flags)
     if shares := [limit for limit in ledger.account.limits if isinstance(limit, Share)]:
         cause = f"`askwise configure` has set a budget of {shares[0]}"
         raise InputError(f"{cause}; give --budget here, where a share is of the file's rows")
     record_or_follow(journal, settings)  # which names what a config file says in vain
     return changes
+
+
+def _after_renames(settings: Settings, ledger: Ledger, coming: Sequence[str]) -> Settings:
+    """The same command again may call a label by a name that it had. `coming` are new names."""
+    taken = {*map(label_key, coming), *ledger.labels.current.by_key}
+
+    def now(name: str) -> str:
+        number = None if label_key(name) in taken else label_number(name, ledger)
+        return name if number is None else ledger.labels.latest_names[number]
+
+    given = settings.stream_changes()
+    changes: dict[str, object] = {
+        setting: {now(name): value for name, value in given[setting].items()}
+        for setting in given.keys() & {*LABEL_TEXTS, "decide"}
+    }
+    if "rules" in given:
+        rules = read_rules(given["rules"])
+        changes["rules"] = tuple(str(Rule(r.kind, tuple(map(now, r.labels)))) for r in rules)
+    return settings.model_copy(update=changes)
 
 
 def _next_labels(ledger: Ledger, given: Sequence[str], before: Sequence[str]) -> tuple[str, ...]:
@@ -236,5 +271,15 @@ def instances_in_file(transport: Transport, settings: Settings, ledger: Ledger) 
             with open_table(file, for_backlog(file, reading)) as table:
                 for row in table.rows:
                     yield register.enter(row).instance
+        else:
+            log.warning("the file that was labelled in %s is gone, so it is not searched", path)
     except InputError as error:
         log.warning("the rows of the labelled file were not all searched: %s", error)
+
+
+def batches_in_file(transport: Transport, settings: Settings, ledger: Ledger) -> Iterator[Batch]:
+    """A row is barred by its id in the file too, or an edit would bring it back."""
+    every = instances_in_file(transport, settings, ledger)
+    rows = (each for each in every if not ledger.erased.bars(stem_of(each["id"])))
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        yield Batch.of([Instance.from_json(each) for each in some])

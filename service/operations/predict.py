@@ -61,9 +61,11 @@ class KeptAnswers:
         unsure = None if unsure is None else unsure & ~final.judged
         prediction = Prediction(prediction.probabilities, final.labels)
         rows = named_rows(batch, names, prediction, unsure, self._top)
-        for row, source, judged in zip(rows, final.sources.tolist(), final.judged, strict=True):
+        confidence = final.confidence(prediction.probabilities).round(5).tolist()
+        each = zip(rows, final.sources.tolist(), final.judged, confidence, strict=True)
+        for row, source, judged, sure in each:
             answered = [] if source == "model" else list(compress(names, judged))
-            row["provenance"] = {"source": source, "answered": answered}
+            row["provenance"] = {"source": source, "answered": answered, "confidence": sure}
         return rows
 
     def _of(self, instance: Instance) -> Example | None:
@@ -108,11 +110,11 @@ def predict_file(
 
 def label_columns(trained: Trained, keep_answers: bool) -> dict[str, type]:
     """The columns of a table that `label_cells` fills."""
-    provenance = ("source", "answered") if keep_answers else ()
+    provenance = {"source": str, "answered": str, "confidence": float} if keep_answers else {}
     return {
         "labels": str,
         **({_UNSURE: str} if trained.decider.unsure_odds else {}),
-        **{PROVENANCE_PREFIX + name: str for name in provenance},
+        **{PROVENANCE_PREFIX + name: kind for name, kind in provenance.items()},
         **{PROBABILITY_PREFIX + name: float for name in trained.labels.names},
     }
 
@@ -120,7 +122,7 @@ def label_columns(trained: Trained, keep_answers: bool) -> dict[str, type]:
 def label_cells(row: Json) -> Json:
     cells = {PROBABILITY_PREFIX + name: p for name, p in row["probabilities"].items()}
     if provenance := row.get("provenance"):
-        cells[PROVENANCE_PREFIX + "source"] = provenance["source"]
+        cells |= {PROVENANCE_PREFIX + name: value for name, value in provenance.items()}
         cells[PROVENANCE_PREFIX + "answered"] = "|".join(provenance["answered"])
     if "unsure" in row:
         cells[_UNSURE] = "|".join(row["unsure"])

@@ -1,5 +1,6 @@
 """The embedded log's SQLite file: its format and transactions, and reading and deleting records."""
 
+import shlex
 import sqlite3
 import threading
 import time
@@ -191,9 +192,11 @@ class LogFile:
             raise BrokerRefusal(f"{self.path}: {error}") from error
 
     def _absent(self) -> AskwiseError:
-        return InputError(
-            f"there is no log at {self.path}: start `askwise serve`, or give another --broker"
-        )
+        advice = "start `askwise serve`, or give another --broker"
+        if logs := [each for each in folder_logs(self.path.parent) if each != self.path]:
+            flags = " or ".join(f"--broker {shlex.quote(str(each))}" for each in logs[:5])
+            advice += f"; for the work of `askwise label`, that is {flags}"
+        return InputError(f"there is no log at {self.path}: {advice}")
 
     def _foreign(self) -> AskwiseError:
         return BrokerRefusal(f"{self.path} is not an askwise log: give another --broker")
@@ -326,3 +329,8 @@ def delete_before(db: sqlite3.Connection, extent: Extent, start: int) -> None:
         place = (start, extent.partition_id)
         db.execute("DELETE FROM records WHERE offset < ? AND partition_id = ?", place)
         db.execute("UPDATE partitions SET start_offset = ? WHERE id = ?", place)
+
+
+def folder_logs(beside: Path) -> list[Path]:
+    """Those that `askwise label` keeps there under its default names."""
+    return sorted(beside.glob("*.labelling/askwise.db"))

@@ -57,10 +57,13 @@ def test_answers_are_kept_label_by_label_and_marked(with_ids):
     assert "2 of 27 answered rows came out with other labels" in said
 
     kept, said = predicted("tickets.csv", "--keep-answers")
+    _, mixed, by_model = (row["probabilities"] for row in kept[:3])
+    chances = 1, mixed["billing"], by_model["bug"] * (1 - by_model["billing"])
+    sure = [{"confidence": pytest.approx(chance, abs=1e-4)} for chance in chances]
     assert [(row["labels"], row["provenance"]) for row in kept[:3]] == [
-        (["billing"], {"source": "answer", "answered": ["bug", "billing"]}),
-        (["billing", "bug"], {"source": "mixed", "answered": ["bug"]}),
-        (["bug"], {"source": "model", "answered": []}),
+        (["billing"], {"source": "answer", "answered": ["bug", "billing"]} | sure[0]),
+        (["billing", "bug"], {"source": "mixed", "answered": ["bug"]} | sure[1]),
+        (["bug"], {"source": "model", "answered": []} | sure[2]),
     ]
     assert [row["probabilities"] for row in kept] == [row["probabilities"] for row in plain]
     assert "Kept the answers of 27 answered rows; the model differs on 2" in said

@@ -109,7 +109,10 @@ def test_the_accepted_entries_fold_to_the_same_ledger_and_nothing_else_is_lost(s
         id_, by = f"x{rng.randrange(30)}", rng.choice(["ann", "bob", None])
         answer = answered(id_, rng.choice("abc"), at=time, by=by)
         kinds = [
-            replace(asked(id_, round=ledger.queries.of(id_).next_repeat if ledger.knows(id_) else 1), erasures=ledger.erased.times(id_)),
+            replace(
+                asked(id_, round=ledger.queries.of(id_).next_repeat if ledger.knows(id_) else 1),
+                erasures=ledger.erased.times(id_),
+            ),
             answer,
             replace(answer, instance=vector(id_)),
             Doubted(id_),

@@ -4,16 +4,25 @@ import shlex
 from contextlib import closing
 
 import pytest
-from typer.testing import CliRunner
 
-from askwise.cli.main import app
 from askwise.service.errors import InputError
 from askwise.service.oracles.web.finding import add_label
 from askwise.service.oracles.web.forms import LabelForm
 from askwise.service.settings import Topics, load_settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports import connect
-from support.backlog import BY_KEYWORD, LABELS, label, ledger, texts, write_csv
+from support.backlog import (
+    BY_KEYWORD,
+    LABELS,
+    broker,
+    label,
+    ledger,
+    run,
+    status,
+    texts,
+    truth,
+    write_csv,
+)
 
 
 def add_on_the_page(name):
@@ -43,11 +52,6 @@ def sit(labels):
     return label("t.csv", "--labels", labels, "--budget", 8, "--oracle", "support.backlog:nothing")
 
 
-def run(command):
-    result = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
-    assert result.exit_code == 0
-
-
 @pytest.mark.parametrize(
     "command", ["label t.csv", "configure --broker t.csv.labelling/askwise.db"]
 )
@@ -55,11 +59,11 @@ def test_a_list_that_would_leave_answers_out_stops_and_names_the_way(command):
     write_csv("t.csv", ["text"], zip(texts(10)))
     sit("biling,bug")
     with pytest.raises(InputError, match="lack 'biling'") as stopped:
-        run(f"askwise {command} --labels billing,bug")
+        run(*command.split(), "--labels", "billing,bug")
     assert ledger("t.csv").config.labels == ("biling", "bug")
     _, rename, retire = str(stopped.value).splitlines()
     assert "--rename-label biling=billing" in rename and "--retire-label biling" in retire
-    run(rename)
+    run(*shlex.split(rename)[1:])
     for labels in ("biling,bug", "billing,bug", "biling,bug"):
         assert "8 answered" in sit(labels)
         assert ledger("t.csv").config.labels == ("billing", "bug")
@@ -68,7 +72,26 @@ def test_a_list_that_would_leave_answers_out_stops_and_names_the_way(command):
 def test_the_old_list_brings_a_retired_label_back_with_its_answers():
     write_csv("t.csv", ["text"], zip(texts(10)))
     sit("biling,bug")
-    run("askwise configure --retire-label biling --broker t.csv.labelling/askwise.db")
+    run("configure", "--retire-label", "biling", "--broker", broker("t.csv"))
     assert "8 partly answered" in sit("billing,bug")
     assert "8 answered" in sit("biling,bug")
     assert ledger("t.csv").config.labels == ("biling", "bug")
+
+
+def test_a_file_with_labels_needs_no_list_of_them():
+    rows = [(text, "|".join(truth(text)) * (n < 8)) for n, text in enumerate(texts(20))]
+    write_csv("t.csv", ["text", "labels"], rows)
+    assert "those in the file: billing, bug, praise." in label("t.csv", "--budget", 2, *BY_KEYWORD)
+    assert status("t.csv")["config"]["labels"] == LABELS.split(",")
+
+
+def test_the_first_command_can_be_repeated_after_a_rename():
+    write_csv("t.csv", ["text"], zip(texts(20)))
+    first = ["t.csv", "--labels", LABELS, "--budget", 4, *BY_KEYWORD, "--decide", "bug=0.7"]
+    first += ["--rule", "at most one of bug, praise", "--label-description", "bug=It crashes."]
+    label(*first)
+    run("configure", "--rename-label", "bug=fault", "--broker", broker("t.csv"))
+    before = status("t.csv")["config"]
+    label(*first)
+    assert status("t.csv")["config"] == before
+    assert before["decide"] == {"fault": "0.7"}

@@ -46,11 +46,15 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
-def label(*arguments):
+def run(*arguments, exit_code=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def label(*arguments, exit_code=0):
     """One sitting in this process. Returns all that it printed."""
-    result = CliRunner().invoke(app, ["label", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
+    return run("label", *arguments, exit_code=exit_code).output
 
 
 def broker(file):

@@ -19,6 +19,11 @@ class Final(NamedTuple):
     judged: Bools  # those that an answer or the file gave; the others are the model's
     sources: NDArray[np.str_]  # for each row: answer, file, mixed or model
 
+    def confidence(self, probabilities: Floats) -> Floats:
+        """For each row, the model's chance that all its labels are right. Answers are certain."""
+        right = np.nan_to_num(np.where(self.labels, probabilities, 1 - probabilities))
+        return np.asarray(np.where(self.judged, 1.0, right).prod(axis=1, dtype=float))
+
 
 def final_labels(
     prediction: Prediction,
