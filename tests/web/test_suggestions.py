@@ -229,7 +229,7 @@ def test_fresh_suggestions_follow_new_rules_and_targets(desk, visit):
     expect(visit(desk.site.url, "ann"), TICKED).to_have_text(["one", "three", "four"])
 
 
-@pytest.mark.parametrize("cause", ["own model", "no right", "too large", "still training"])
+@pytest.mark.parametrize("cause", ["own model", "too large", "still training"])
 def test_without_a_model_the_recorded_suggestions_serve(desk, visit, monkeypatch, caplog, cause):
     caplog.set_level("INFO")
     desk.ask()
@@ -240,9 +240,6 @@ def test_without_a_model_the_recorded_suggestions_serve(desk, visit, monkeypatch
     if cause == "own model":
         desk.configure(model="their_module:make")
         said = "add 'their_module' to allow_modules"
-    elif cause == "no right":
-        monkeypatch.setattr(Journal, "end", refuse)
-        said = "does without the stream's journal"
     elif cause == "too large":
         monkeypatch.setattr(own_model, "MOST_ANSWERS", 10)
         said = "more than 10 answers"
@@ -261,8 +258,14 @@ def test_without_a_model_the_recorded_suggestions_serve(desk, visit, monkeypatch
     release.set()
 
 
-def refuse(_):
-    raise AccessDenied("not authorized")
+def test_a_page_that_may_not_read_the_journal_says_so(site, visit, monkeypatch):
+    def refuse(_):
+        raise AccessDenied("not authorized")
+
+    site.ask("a")
+    monkeypatch.setattr(Journal, "end", refuse)
+    site.start()
+    expect(visit(site.url, "ann"), "#empty").to_contain_text("cannot be read: not authorized")
 
 
 def test_a_malformed_request_is_refused_and_an_unknown_query_has_nothing(desk):
