@@ -148,7 +148,7 @@ def test_searches_that_go_on_read_each_instance_once(site, monkeypatch, bound, v
 
 
 def test_a_search_that_hangs_holds_up_no_annotator(site, monkeypatch):
-    stream, began, go_on = Waiting(site), threading.Event(), threading.Event()
+    stream, began, go_on = Waiting(site, budget="9"), threading.Event(), threading.Event()
     monkeypatch.setattr(Words, "are_in", lambda *_: began.set() or go_on.wait(30))
     stream.send_texts()
     site.ask("q")
@@ -165,7 +165,6 @@ def test_a_search_that_hangs_holds_up_no_annotator(site, monkeypatch):
 
 
 def test_without_a_journal_nothing_is_shown(site):
-    site.ask("q")
     site.start()
     refusal = call(f"{site.url}/api/search", {"words": "needle"})
     assert "No worker has started" in refusal.json()["detail"]
