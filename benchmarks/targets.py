@@ -33,7 +33,7 @@ def labels_of_a_run(texts, measure, seed, options):
         "positives": truth.sum(axis=0),
         "precision": hits / said.sum(axis=0).clip(1),
         "recall": hits / truth.sum(axis=0).clip(1),
-        "met": np.array([each["met"] for each in told]),
+        "in reach": np.array([each["in_reach"] for each in told]),
         "expected": np.array([each[OTHER[measure]] or 0 for each in told]),
         **in_hindsight(probabilities, truth, measure, options.level),
     }
@@ -53,7 +53,7 @@ def figures(runs, measure, level):
     labels = {key: np.concatenate([each[key] for each in runs]) for key in runs[0]}
     common, other = labels["positives"] >= OFTEN, labels[OTHER[measure]]
     judged = labels["predicted"] >= OFTEN if measure == "precision" else common
-    reached, foreseen = labels[measure][judged], judged & labels["met"]
+    reached, foreseen = labels[measure][judged], judged & labels["in reach"]
     return [
         judged.sum(),
         (reached >= TOLERANCE * level - 1e-9).sum(),

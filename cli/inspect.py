@@ -1,6 +1,7 @@
 """askwise inspect"""
 
 import json
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, echo
@@ -23,6 +24,7 @@ def inspect(
     from askwise.service.files import open_table
     from askwise.service.files.summary import statistics
 
+    reading = replace(reading, to_be_labelled=True)  # as `label` reads it
     with progress_bar(f"Reading {file.name}") as update, open_table(file, reading, update) as table:
         found = statistics(table)
     echo(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))

@@ -85,6 +85,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         *[("asking", _BACKLOG_LOST)] * report["backlog_lost"],
         *_quality_lines(report["quality"], config["audit_share"]),
+        *(("", advice) for advice in report["quality_advice"]),
         *accuracy_lines(report["accuracy"]),
         *_target_lines(report["targets"]),
         *_estimate_lines(report["label_estimates"]),
@@ -263,11 +264,11 @@ def _figure(
 
 
 def _target_lines(targets: dict[str, dict[str, Any]] | None) -> list[tuple[str, str]]:
-    """Unmet ones come first."""
+    """Those that are out of reach come first, and those that are met last."""
     if targets is None:
         return [("targets", "unknown: the stream's model cannot be built here")]
     ranked = sorted(
-        targets.items(), key=lambda each: (each[1]["met"], -(each[1]["positives"] or 0))
+        targets.items(), key=lambda x: (x[1]["in_reach"], x[1]["met"], -(x[1]["positives"] or 0))
     )
     lines = [("target", f"{name}: {_told(each)}") for name, each in ranked[:_LABELS_SHOWN]]
     if len(ranked) > _LABELS_SHOWN:
@@ -277,18 +278,25 @@ def _target_lines(targets: dict[str, dict[str, Any]] | None) -> list[tuple[str, 
 
 
 def _told(each: dict[str, Any]) -> str:
-    target, cut = each["target"], f"above {each['threshold']:.3g}"
-    if not each["met"]:
-        does = "is not predicted" if target.startswith("precision") else f"is predicted {cut}"
+    target, cut = each["target"], f"predicted above {each['threshold']:.3g}"
+    aimed, is_measured, level = target.partition(">=")
+    if not each["in_reach"]:
+        does = "not predicted" if aimed == "precision" else cut
         seen = counted(each["positives"] or 0, "positive")
-        return f"{target} cannot be met yet ({seen}), so it {does}"
+        return f"{target} cannot be met yet ({seen}), so it is {does}"
+    # The answers have chosen the threshold, so they overstate the measure that it aims at.
     costs = [
         f"{measure} {each[measure]:.2f}{_otherwise(each['without_target'][measure])}"
         for measure in ("precision", "recall")
-        if each[measure] is not None
+        if measure != aimed and each[measure] is not None
     ]
-    head = f"{target} is met {cut}" if ">=" in target else f"predicted {cut}"
-    return f"{head}; expect {' and '.join(costs)}" if costs else head
+    parts = [cut, *[f"expect {' and '.join(costs)}"] * bool(costs)]
+    if audited := each["audited"]:
+        unmet = "missed" if audited["high"] < float(level) else "not confirmed"
+        parts.insert(0, f"{target} is {'met' if each['met'] else unmet}, at {_figure(audited)}")
+    elif is_measured:
+        parts.insert(0, f"{target} is not confirmed, with too few audits")
+    return "; ".join(parts)
 
 
 def _otherwise(value: float | None) -> str:

@@ -17,7 +17,7 @@ _RANGE = re.compile(r"([0-9]{1,9})(?:\s*(-)\s*([0-9]{0,9}))?")
 class ReadOptions:
     """How to read a file. Whatever is None or empty is found from the file itself.
 
-    All but the last six have a flag of the same name. Columns are given by name in any letter
+    All but the last seven have a flag of the same name. Columns are given by name in any letter
     case, by number from 1, as a range (`3-8`, `3-`), as a prefix (`is_*`), or as `none`.
 
     Args:
@@ -44,6 +44,7 @@ class ReadOptions:
             LIBSVM have none.
         bare_ids: Whether a row may have only an id and labels, as a correction does.
         row_a_record: Whether a tool's several records of one instance each stay a row.
+        to_be_labelled: Whether an empty label cell is not judged, unless `empty_label` is `no`.
 
     >>> from askwise.service.files import load_dataset
     >>> _ = Path("tickets.csv").write_text("text,vip,bug\\nCrashes,0,1\\n")
@@ -73,6 +74,7 @@ class ReadOptions:
     on_record: Callable[[dict[str, Any]], None] | None = None
     bare_ids: bool = False
     row_a_record: bool = False
+    to_be_labelled: bool = False
 
     def __post_init__(self) -> None:
         if self.empty_label not in (None, "no", "unjudged"):

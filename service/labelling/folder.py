@@ -24,8 +24,7 @@ from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX
-from askwise.service.files.formats.json import is_standard
-from askwise.service.labelling.rows import Register, label_number
+from askwise.service.labelling.rows import Register
 from askwise.service.operations.configure import keep_answers, reconfigure, record_or_follow
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
@@ -37,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _FORMAT = 2
 _ROWS_AT_ONCE = 2048
-_NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record")
+_NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record", "to_be_labelled")
 # A file's rows are drawn at random, so a change in them over time would be a false alarm.
 _DEFAULTS = {"budget": ("300",), "max_pending": 4, "drift": False}
 _HOW_RECORDS_ARE_READ = (
@@ -170,10 +169,7 @@ def for_backlog(file: Path, reading: ReadOptions) -> ReadOptions:
     ):
         cause = "holds a model's labels, which would be learned as answers"
         raise InputError(f"{file} {cause}; label the file that it was made from")
-    # askwise's own JSON has no empty cells, and the flag would have it read as a table.
-    if reading.empty_label or (table.format in ("json", "jsonl") and is_standard(records)):
-        return reading
-    return replace(reading, empty_label="unjudged")
+    return replace(reading, to_be_labelled=True)
 
 
 def labels_in(file: Path, reading: ReadOptions) -> tuple[str, ...]:
@@ -234,7 +230,7 @@ def _after_renames(settings: Settings, ledger: Ledger, coming: Sequence[str]) ->
     taken = {*map(label_key, coming), *ledger.labels.current.by_key}
 
     def now(name: str) -> str:
-        number = None if label_key(name) in taken else label_number(name, ledger)
+        number = None if label_key(name) in taken else ledger.labels.latest_number(name)
         return name if number is None else ledger.labels.latest_names[number]
 
     given = settings.stream_changes()
@@ -250,13 +246,13 @@ def _after_renames(settings: Settings, ledger: Ledger, coming: Sequence[str]) ->
 
 def _next_labels(ledger: Ledger, given: Sequence[str], before: Sequence[str]) -> tuple[str, ...]:
     """A renamed label keeps its new name, and one that was added in another way stays."""
-    labels, numbers = ledger.labels.current, [label_number(name, ledger) for name in given]
+    labels, numbers = ledger.labels.current, [ledger.labels.latest_number(name) for name in given]
     present = dict(zip(labels.numbers, labels.names, strict=True))
     names = [
         name if label_key(name) in labels.by_key or number is None else present.get(number, name)
         for name, number in zip(given, numbers, strict=True)
     ]
-    named = {*numbers, *(label_number(name, ledger) for name in before)}
+    named = {*numbers, *(ledger.labels.latest_number(name) for name in before)}
     return tuple(dict.fromkeys([*names, *(present[n] for n in present if n not in named)]))
 
 

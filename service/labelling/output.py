@@ -26,7 +26,7 @@ from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_tabl
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
 from askwise.service.files.writing import SUFFIXES, output_format, write_lines, write_table
 from askwise.service.labelling.folder import Folder
-from askwise.service.labelling.rows import Register, label_number, written_labels
+from askwise.service.labelling.rows import Register, written_labels
 from askwise.service.operations.predict import KeptAnswers, label_cells, label_columns
 from askwise.service.storage.output import OWN_STATE, Kind, Output
 
@@ -132,10 +132,12 @@ class LabelledFile:
     def _corrections(self, kept: Kept, register: Register, ledger: Ledger) -> list[Json]:
         """An edited row judges all the labels that its output had."""
         (names, rows), labels = self.folder.last_output(), ledger.labels.current
-        shown = frozenset(n for name in names if (n := label_number(name, ledger)) is not None)
+        shown = frozenset(
+            n for name in names if (n := ledger.labels.latest_number(name)) is not None
+        )
         edits: dict[int | None, Json] = {}
         for id_, given in WrittenRows(rows).edits(kept.path):
-            numbers = {label_number(name, ledger) for name in given}
+            numbers = {ledger.labels.latest_number(name) for name in given}
             if id_ is None or None in numbers:
                 kept.unmatched += 1
                 continue

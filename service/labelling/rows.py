@@ -153,7 +153,7 @@ def written_labels(row: Row, table: Table, ledger: Ledger) -> tuple[dict[str, bo
         said |= dict.fromkeys(written, True)
     judged = {}
     for name, applies in said.items():
-        number = label_number(name, ledger)
+        number = ledger.labels.latest_number(name)
         if number is None:
             hint = did_you_mean(name, labels.names)
             cause = f"the label {quoted(name)} is not in --labels{hint}"
@@ -169,9 +169,3 @@ def written_labels(row: Row, table: Table, ledger: Ledger) -> tuple[dict[str, bo
     if is_list and judged == dict.fromkeys(judged, False) | recorded:
         return recorded, True
     return judged, judged == recorded
-
-
-def label_number(name: str, ledger: Ledger) -> int | None:
-    """The file may still use a name that the stream has changed or retired."""
-    found = (ledger.labels.number(name, revision) for revision in reversed(ledger.labels.revisions))
-    return next((number for number in found if number is not None), None)

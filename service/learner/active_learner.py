@@ -218,13 +218,13 @@ class ActiveLearner:
         return quality(self._ledger)
 
     def targets(self) -> dict[str, dict[str, Any]]:
-        """For each label that `decide` speaks of: whether its target is met, and at what cost.
+        """For each label that `decide` speaks of: whether audits show it met, and at what cost.
 
         >>> learner = ActiveLearner(["spam"], decide={"spam": "precision>=0.9"})
         >>> learner.targets()["spam"]["met"]
         False
         """
-        return targets(self._ledger.config, self._trained)
+        return targets(self._ledger, self._trained)
 
     def configure(self, **settings: Any) -> None:
         """Change how decisions are made, such as `decide` or `unsure`. Nothing is retrained.

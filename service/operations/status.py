@@ -2,15 +2,16 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from math import ceil
 from typing import Any
 
 from askwise.service.core.reports.accuracy import accuracy
 from askwise.service.core.reports.annotations import agreement, rule_breaks, suspects
 from askwise.service.core.reports.label_estimates import label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
-from askwise.service.core.reports.quality import quality
-from askwise.service.core.state.budget import Rate
+from askwise.service.core.reports.quality import awaited_audits, quality
+from askwise.service.core.state.budget import Rate, Share, Total, budget_flags
 from askwise.service.core.state.entries import Progress
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.settings import target_of
@@ -23,6 +24,11 @@ from askwise.service.settings import Settings, Topics
 from askwise.service.transports.base import Position, Transport
 
 log = logging.getLogger(__name__)
+
+_FLAWS = {
+    "untrained": "asked before the model had learned any answer",
+    "outdated": "of decisions by other labels, targets or rules, or by another model",
+}
 
 
 def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[str, Any]:
@@ -41,6 +47,7 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
         not half_judged[id_].repeat and not ledger.is_whole(examples.by_id[id_].consensus)
         for id_ in half_judged.keys() & answered
     )
+    measured = quality(ledger)
     return {
         "name": topics.stream,
         "seen": seen,
@@ -73,13 +80,44 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
         "agreement": agreement(ledger),
         "accuracy": accuracy(ledger),
         "suspects": suspect_rows(suspects(ledger)),
-        "quality": quality(ledger),
+        "quality": measured,
+        "quality_advice": list(_quality_advice(ledger, measured, seen, now)),
         "label_estimates": label_estimates(ledger),
         "learning": learning(ledger),
         "drift": _drift(ledger),
         "revision": ledger.revision,
         "config": ledger.config.model_dump(mode="json"),
     }
+
+
+def _quality_advice(
+    ledger: Ledger, measured: Mapping[str, Any], seen: int, now: int
+) -> Iterator[str]:
+    """Why there is no estimate of quality, and what brings one."""
+    if not measured["needed"]:
+        return
+    for flaw, count in measured["left_out"].items():
+        yield f"not counted: {count:,} answered audit{'s' * (count > 1)} {_FLAWS[flaw]}"
+    account, share = ledger.account, ledger.config.audit_share
+    if share and (lacking := measured["needed"] - awaited_audits(ledger)) > 0:
+        queries = ceil(lacking / share)
+        total = account.spent + queries
+        limits = [
+            Total(max(each.count, total)) if isinstance(each, Total) else each
+            for each in account.limits
+        ]
+        instances = [
+            ceil(100 * (queries - account.left(each, seen, now)) / each.percent)
+            for each in limits
+            if isinstance(each, Share) and each.percent
+        ]
+        unsent = max([queries - (seen - len(ledger.queries.first)), *instances])
+        needs = [f"{unsent:,} more instances"] * (unsent > 0)
+        if tuple(limits) != account.limits:
+            needs.append(f"a larger budget: `askwise configure {budget_flags(limits)}`")
+        which = f", which need {' and '.join(needs)}" if needs else ""
+        yield f"it takes about {queries:,} more queries{which}"
+    yield "`askwise evaluate FILE` measures it now, on a file that has labels"
 
 
 def budget_left(transport: Transport, topics: Topics, ledger: Ledger) -> int:
@@ -154,7 +192,7 @@ def target_status(ledger: Ledger, settings: Settings) -> dict[str, dict[str, Any
         return {}
     try:
         pipeline = build_pipeline(config, allowed_modules(settings))
-        return targets(config, training_job(None, pipeline, ledger)())
+        return targets(ledger, training_job(None, pipeline, ledger)())
     except AskwiseError as error:
         log.warning("the targets are not shown: %s", error)
         return None

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from askwise.service.transports.base import BrokerRefusal
 from askwise.service.transports.embedded import EmbeddedTransport
 from askwise.service.worker.metrics import Health, Metrics
 from askwise.service.worker.runner import Runner
-from support.stream import open_stream, rows
+from support.stream import open_stream, rows, truth
 from support.transports import until
 
 
@@ -51,6 +52,43 @@ def test_send_foretells_what_the_worker_spends(stream, flags, spent):
         stream.drain(worker)
         assert len(stream.queries()) == int(spent.split()[0])
         assert send() == []
+
+
+def follow(advice):
+    command = re.search(r"`askwise (configure [^`]*)`", advice)[1]
+    assert not CliRunner().invoke(app, command.split(), catch_exceptions=False).exit_code
+
+
+def answer_to_the_end(stream, worker):
+    stream.drain(worker)
+    while pending := list(worker.ledger.pending.values()):
+        instances = (each.asked.instance.to_json() for each in pending)
+        stream.answer(*({"id": each["id"], "labels": truth(each)} for each in instances))
+        stream.drain(worker)
+    return stream.status()
+
+
+@pytest.mark.parametrize("budget", ["10%", "30", ["10%", "50"]])
+def test_the_advice_of_send_spends_the_same_budget_with_the_answers_in(stream, budget):
+    worker = stream.worker(budget=budget)
+    follow(*send())
+    assert answer_to_the_end(stream, worker)["asked"] == 30
+    assert sum(query["model_version"] > 0 for query in stream.queries()) == 20
+
+
+@pytest.mark.parametrize("budget", ["20%", "60", ["20%", "60"]])
+def test_the_advice_of_status_brings_an_estimate_of_quality(stream, budget):
+    worker = stream.worker(budget=budget, audit_share=0.5)
+    send()
+    why, how, _ = answer_to_the_end(stream, worker)["quality_advice"]
+    assert "30 answered audits asked before the model had learned any answer" in why
+    if "configure" in how:
+        follow(how)
+    if more := re.search(r"(\d+) more instances", how):
+        stream.send(rows(300, 300 + int(more[1])))
+    status = answer_to_the_end(stream, worker)
+    assert status["quality"]["micro_f1"] and not status["quality_advice"]
+    assert status["asked"] == 120
 
 
 def test_send_is_silent_before_the_stream_when_paced_and_after_an_answer(stream):

@@ -60,9 +60,10 @@ def test_standard_input_and_what_is_said():
     result = inspect("-", input=gzip.compress(TICKETS.encode()))
     assert result.stderr == (
         "Reading standard input as csv: id 'id'; text 'text'; labels 'labels'; features 'price'; "
-        "an empty label cell means no.\n"
+        "an empty label cell is not judged, though `send --labelled` reads it as no.\n"
     )
-    assert "1.000 labels a row" in result.stdout
+    assert "1.500 labels a row" in result.stdout
+    assert figures("-", "--empty-label", "no", input=TICKETS)["labelled_rows"] == 3
     assert figures("-", input=TICKETS)["labels"] == {"a": 2, "b": 1}
 
 

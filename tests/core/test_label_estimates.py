@@ -83,6 +83,8 @@ def test_an_estimate_follows_the_labels_and_goes_with_an_erasure():
         {"label": "b", "f1": 0.4, "precision": 0.25, "recall": 1.0, "positives": 0},
         {"label": "a", "f1": 0.8, "precision": 0.8, "recall": 0.8, "positives": 2},
     ]
+    folding.fold(configured(3, labels=("b", "a"), decide={"b": 0.9}))
+    assert [row["f1"] for row in label_estimates(folding.ledger)["labels"]] == [None, 0.8]
     folding.fold(Erased(id_digests(["x"])))
     assert label_estimates(folding.ledger)["basis"] == "queries"
     assert "estimated" not in [each.entry.type for each in folding.ledger.accepted]

@@ -88,13 +88,54 @@ def test_rare_labels_have_no_figures_and_stay_out_of_macro_f1():
     assert estimate(folding, "macro_f1") == 1
 
 
-def test_labels_are_followed_through_renaming_retiring_and_adding():
+def test_audits_follow_renamed_and_retired_labels_and_outlast_other_settings():
+    folding = Folding(decide={"a": 0.7}, rules=["a implies c"])
+    audit(folding, "ab", "a", absent=("b",), times=30)
+    same = {"decide": {"z": 0.7}, "rules": ["z implies c"], "budget": "900", "unsure": True}
+    folding.fold(configured(2, ("z", "c"), renames={"a": "z"}, **same))
+    assert quality(folding.ledger)["labels"]["z"]["precision"]["estimate"] == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"decide": {"b": 0.9}},
+        {"decide": {"*": "recall>=0.9"}},
+        {"rules": ["a implies b"]},
+        {"labels": ("a", "b", "c", "new")},
+        {"model": "svm"},
+    ],
+)
+def test_audits_of_other_decisions_are_withdrawn_until_those_return(change):
     folding = Folding()
-    last = audit(folding, "ab", "a", times=30)
-    folding.fold(configured(2, ("z", "c", "new"), renames={"a": "z"}))
-    folding.fold(answered(last, ["z", "new"], at=2, revision=2))
-    assert list(quality(folding.ledger)["labels"]) == ["z"]
-    assert estimate(folding) == 1
+    audit(folding, "a", "a", times=30)
+    folding.fold(configured(2, **change))
+    report = quality(folding.ledger)
+    assert (report["micro_f1"], report["needed"], report["left_out"]) == (
+        None,
+        30,
+        {"outdated": 30},
+    )
+    audit(folding, "b", "c", times=30)
+    assert estimate(folding) == 0
+    folding.fold(configured(3))
+    assert estimate(folding) == (0.5 if "labels" in change else 1)  # retiring withdraws nothing
+
+
+def test_a_target_is_met_only_where_the_audits_interval_shows_it():
+    (X, Y), level = numbers_task(2100), 0.8
+    X[:, 0] += np.sign(X[:, 0])  # a gap, in which the first label's threshold falls
+    learner = ActiveLearner(["a", "b", "c"], "10%", audit_share=1, decide=f"recall>={level}")
+    learner.teach(range(-100, 0), Y[-100:], X[-100:])
+    assert [(each["in_reach"], each["met"]) for each in learner.targets().values()] == [
+        (True, False)
+    ] * 3
+    ids = learner.query(X[:2000])
+    learner.teach(ids, Y[ids])
+    for name, each in learner.targets().items():
+        assert each["audited"] == learner.quality()["labels"][name]["recall"]
+        assert each["met"] == (each["audited"]["low"] >= level)
+    assert {each["met"] for each in learner.targets().values()} == {True, False}
 
 
 def test_the_window_is_the_newer_half():

@@ -37,7 +37,7 @@ def test_targets_hold_on_new_rows_and_the_cost_is_foreseen():
     assert report["a"]["recall"] == pytest.approx(said[Y[:, 0], 0].mean(), abs=0.1)
     assert report["b"]["precision"] == pytest.approx(Y[said[:, 1], 1].mean(), abs=0.1)
     assert report["a"]["recall"] < report["a"]["without_target"]["recall"]
-    assert [each["met"] for each in report.values()] == [True, True, False]
+    assert [each["in_reach"] for each in report.values()] == [True, True, False]
     assert not said[:, 2].any()
 
 

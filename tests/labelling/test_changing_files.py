@@ -15,6 +15,7 @@ from support.backlog import (
     label,
     ledger,
     read_csv,
+    run,
     status,
     texts,
     truth,
@@ -73,6 +74,14 @@ def test_labelled_rows_are_learned_first_and_empty_cells_are_asked_about():
     assert status("t.csv")["model_version"] == 15
 
 
+@pytest.mark.parametrize("column", [("category", "bug"), ("bug", "x")])
+def test_inspect_counts_the_labelled_rows_as_label_does(column):
+    name, mark = column
+    write_csv("t.csv", ["text", name], zip(texts(6), [mark, mark, "", "", "", ""], strict=True))
+    assert "6, of which 2 are labelled" in run("inspect", "t.csv").stdout
+    assert "2 with labels" in start(2)
+
+
 def test_the_first_queries_of_a_sorted_file_are_not_all_from_its_top():
     write_csv("t.csv", ["id", "text"], enumerate(sorted(texts(6000))))
     start(4)
@@ -83,10 +92,9 @@ def test_every_row_is_reached_and_audits_stand_for_the_file(monkeypatch):
     monkeypatch.setattr(candidates, "FEWEST_ROWS", 16)
     write_csv("t.csv", ["text"], zip(texts(100)))
     start(40)
-    asked = [each.asked for each in ledger("t.csv").queries.first.values()]
-    weights = [each.stands_for for each in asked if each.reason == "audit"]
-    assert weights == [100 / (40 * ledger("t.csv").config.audit_share)] * len(weights) != []
+    assert status("t.csv")["quality"]["instances"] == 100
     assert "100 answered" in start(500)
+    assert status("t.csv")["quality"]["instances"] == 100
     write_csv("t.csv", ["text"], zip(texts(120)))
     start(100)  # which asks nothing
     assert {"seen": 120, "asked": 100}.items() <= status("t.csv").items()

@@ -66,7 +66,7 @@ def test_status_and_exports_know_the_targets_after_a_rename(stream, tmp_path):
     command(stream, "configure", "--rename-label", "rare=top", "--decide", "low=")
     status = command(stream, "status")
     assert "top: precision>=0.9 cannot be met yet (2 positives), so it is not predicted" in status
-    assert "high: recall>=0.9 is met above" in status
+    assert "high: recall>=0.9 is not confirmed, with too few audits; predicted above" in status
     assert list(json.loads(command(stream, "status", "--json"))["targets"]) == ["high", "top"]
     for flags in ([], ["--without-data"]):
         model, out = tmp_path / f"{len(flags)}.askwise", tmp_path / f"{len(flags)}.csv"

@@ -17,10 +17,10 @@ from askwise.models.features import Features, Floats
 from askwise.models.kernel import KernelModel
 from askwise.service.core.prediction.decider import own_thresholds
 from askwise.service.core.prediction.thresholds import Evidence, threshold_for
-from askwise.service.core.state.config import StreamConfig
+from askwise.service.core.reports.quality import quality
 from askwise.service.core.state.entries import Estimated
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.settings import Target, target_of
+from askwise.service.core.state.settings import Target
 from askwise.service.core.state.votes import as_targets
 from askwise.service.core.training import Trained, is_alike
 
@@ -39,11 +39,12 @@ def label_estimates(ledger: Ledger, entry: Estimated | None = None) -> dict[str,
     if entry and entry.generation == ledger.generation:
         basis, answers, unanswered = "leave-one-out", entry.answers, entry.unanswered
         numbers = ledger.labels.revisions[entry.revision].numbers
+        alike = ledger.labels.decided_as_at(entry.revision)
         counts = np.array([entry.hits, entry.predicted, entry.present])
     else:
-        basis, unanswered, numbers = "queries", 0, labels.numbers
+        basis, unanswered, numbers, alike = "queries", 0, labels.numbers, labels.every
         answers, counts = _of_queries(ledger)
-    by_number = dict(zip(numbers, counts.T.tolist(), strict=True))
+    by_number = {n: row for n, row in zip(numbers, counts.T.tolist(), strict=True) if n in alike}
     positives = ledger.examples.positives()
     rows = [
         {"label": name, **_measures(*by_number.get(number, (0, 0, 0)))}
@@ -115,8 +116,8 @@ def _of_queries(ledger: Ledger) -> tuple[int, Floats]:
     decisions = np.zeros(truth.shape, dtype=bool)
     for row, (asked, _) in enumerate(pairs):
         decisions[row, [labels.columns[n] for n in ledger.predicted(asked) & labels.every]] = True
-        if (then := ledger.labels.revisions[asked.revision].every) != labels.every:
-            truth[row, [labels.columns[n] for n in labels.every - then]] = np.nan
+        outdated = labels.every - ledger.labels.decided_as_at(asked.revision)
+        truth[row, [labels.columns[n] for n in outdated]] = np.nan
     return len(pairs), _counts(decisions, truth)
 
 
@@ -136,13 +137,17 @@ def _measures(hits: float, predicted: float, present: float) -> dict[str, Any]:
     }
 
 
-def targets(config: StreamConfig, trained: Trained) -> dict[str, dict[str, Any]]:
-    """By label. The measures are those of the answers, each left out in turn."""
-    decider, found = trained.decider, dict[str, dict[str, Any]]()
+def targets(ledger: Ledger, trained: Trained) -> dict[str, dict[str, Any]]:
+    """By label. The measures are those of the answers, each left out in turn.
+
+    Only audits can say that a target is met. The answers have chosen the threshold, and lack the
+    positives that the model never suspected.
+    """
+    config, decider, found = ledger.config, trained.decider, dict[str, dict[str, Any]]()
     if not decider.targeted.any():
         return found
     evidence = Evidence.of(trained.model, trained.lessons, decider.evidence)
-    own = own_thresholds(trained.model, len(config.labels))
+    own, by_audits = own_thresholds(trained.model, len(config.labels)), quality(ledger)["labels"]
 
     def measures(label: int, above: float) -> dict[str, Any]:
         if evidence is None:
@@ -151,11 +156,16 @@ def targets(config: StreamConfig, trained: Trained) -> dict[str, dict[str, Any]]
         cut = threshold_for(Target("threshold", above), *columns, above)
         return {"precision": cut.precision, "recall": cut.recall}
 
-    for label in np.flatnonzero(decider.targeted).tolist():
-        name = config.labels[label]
+    for label, (name, target) in enumerate(zip(config.labels, decider.targets, strict=True)):
+        if target is None:
+            continue
+        audited, in_reach = by_audits.get(name, {}).get(target.measure), not decider.unmet[label]
+        is_shown = bool(audited) and audited["low"] >= target.level
         found[name] = {
-            "target": str(target_of(config.decide, name)),
-            "met": not decider.unmet[label],
+            "target": str(target),
+            "met": in_reach and (is_shown or not target.needs_evidence),
+            "in_reach": in_reach,
+            "audited": audited,
             "threshold": float(decider.thresholds[label]),
             "positives": None if evidence is None else int(np.nansum(evidence.truth[:, label])),
             **measures(label, decider.thresholds[label]),

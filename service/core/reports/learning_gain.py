@@ -9,7 +9,7 @@ import numpy as np
 
 from askwise.models.features import Bools, Features, Floats, Ints
 from askwise.service.core.batch import Batch
-from askwise.service.core.state.budget import Rate, Share, Total
+from askwise.service.core.state.budget import Rate, Share, Total, budget_flags
 from askwise.service.core.state.entries import Probed
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
@@ -155,6 +155,7 @@ def _kind(trained: Trained) -> tuple[object, ...]:
     return (
         trained.generation,
         trained.labels.numbers,
+        trained.labels.decided_by,
         trained.pipeline.model,
         trained.pipeline.embedder,
     )
@@ -172,7 +173,7 @@ def file_warning(ledger: Ledger, rows: int) -> str | None:
     earned = [each.of(rows) for each in account.limits if isinstance(each, Share)]
     left = [each.count - account.spent for each in account.limits if isinstance(each, Total)]
     blind = min(rows, ledger.config.max_pending - ledger.queries.untouched, *earned, *left)
-    return _warning(blind, _whole_budget(ledger, ledger.seen({}) + rows))
+    return _warning(ledger, blind, ledger.seen({}) + rows)
 
 
 class BlindSpendingWatch:
@@ -195,7 +196,7 @@ class BlindSpendingWatch:
         self._answered = self._answered or _has_answered_query(ledger)
         if not self._answered:
             self._blind = ledger.account.spent
-        warning = _warning(self._blind, _whole_budget(ledger, seen))
+        warning = _warning(ledger, self._blind, seen)
         if warning is None or self._blind == self._spent_before:
             self.is_over = self._answered
             return None
@@ -210,19 +211,18 @@ def _has_answered_query(ledger: Ledger) -> bool:
     return not ledger.queries.first.keys().isdisjoint(ledger.examples.by_id.keys())
 
 
-def _whole_budget(ledger: Ledger, seen: int) -> int | None:
+def _warning(ledger: Ledger, blind: int, seen: int) -> str | None:
     limits = ledger.account.limits
     totals = [each.count for each in limits if isinstance(each, Total)]
-    return min(
-        totals or [each.of(seen) for each in limits if isinstance(each, Share)], default=None
-    )
-
-
-def _warning(blind: int, budget: int | None) -> str | None:
+    earned = [each.of(seen) for each in limits if isinstance(each, Share)]
+    budget = min(totals or earned, default=None)
     if budget is None or blind <= _HARMLESS or 2 * blind <= budget:
         return None
+    # A share saves up for only `max_pending` queries, so it has to become a total.
+    rates = [each for each in limits if isinstance(each, Rate)]
+    flags = budget_flags([Total(min(totals + earned)), *rates])
     return (
         f"{blind:,} of the budget's {budget:,} queries are chosen before any answer can inform "
-        "the choice. To label a file, use `askwise label FILE`. Or let fewer queries wait at a "
-        "time, with `askwise configure --max-pending 10`."
+        "the choice. To label a file, use `askwise label FILE`. Or, before a worker reads the "
+        f"file, run `askwise configure {flags} --max-pending 10`."
     )

@@ -1,5 +1,6 @@
 """How good the predictions have been lately, by the answers to audit queries."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +13,6 @@ from askwise.service.core.prediction.thresholds import wilson_bounds
 from askwise.service.core.state.config import FEWEST_AUDITS
 from askwise.service.core.state.entries import Asked
 from askwise.service.core.state.ledger import Ledger
-from askwise.service.core.state.votes import Judgement
 
 CONFIDENCE = 0.9
 
@@ -50,7 +50,7 @@ def estimate_of(share: float, size: float, quantile: float) -> Estimate:
 
 
 class Audit(NamedTuple):
-    """The sets hold label numbers: those of today that were both asked about and judged."""
+    """The sets hold label numbers: those of today that were judged."""
 
     asked: Asked
     predicted: frozenset[int]
@@ -62,10 +62,15 @@ def quality(ledger: Ledger) -> dict[str, Any]:
     """Plain JSON. A measure is None until there are enough answers for it."""
     audits = window(ledger)
     versions = [audit.asked.model_version for audit in audits]
+    backlog = max((each.asked.stands_for for each in audits if each.asked.of_backlog), default=0)
+    flowed = sum(each.asked.stands_for for each in audits if not each.asked.of_backlog)
+    needed = max(0, FEWEST_AUDITS - len(audits))
+    flaws = Counter(_flaw(ledger, audit.asked) for audit in _answered(ledger)) if needed else {}
     report: dict[str, Any] = {
         "audits": len(audits),
-        "needed": max(0, FEWEST_AUDITS - len(audits)),
-        "instances": round(sum(audit.asked.stands_for for audit in audits)),
+        "needed": needed,
+        "left_out": {flaw: count for flaw, count in flaws.items() if flaw},
+        "instances": min(round(backlog + flowed), ledger.seen({})),
         "model_versions": [min(versions), max(versions)] if audits else None,
         "confidence": CONFIDENCE,
         **({"without": sorted(ledger.examples.checked)} if ledger.examples.checked else {}),
@@ -73,45 +78,56 @@ def quality(ledger: Ledger) -> dict[str, Any]:
         "macro_labels": 0,
         "labels": {},
     }
-    return report if report["needed"] else report | _measure(audits, ledger.labels.latest_names)
+    return report if needed else report | _measure(audits, ledger.labels.latest_names)
 
 
 def window(ledger: Ledger) -> list[Audit]:
     """The newer half of the audits, within bounds, so that a young model's errors drop out."""
-    audits = list(islice(_newest_first(ledger), 2 * _WIDEST))
+    counting = (audit for audit in _answered(ledger) if not _flaw(ledger, audit.asked))
+    audits = list(islice(counting, 2 * _WIDEST))
     return audits[: max(_NARROWEST, len(audits) // 2)]
 
 
-def _newest_first(ledger: Ledger) -> Iterator[Audit]:
-    """Back to the last change, in the order of asking and in that of answering."""
+def awaited_audits(ledger: Ledger) -> int:
+    """The pending ones that will count."""
+    asked = (each.asked for each in ledger.pending.values())
+    return sum(each.reason == "audit" and not _flaw(ledger, each) for each in asked)
+
+
+def _flaw(ledger: Ledger, asked: Asked) -> str | None:
+    """Why an audit says nothing of the present decisions."""
+    if not asked.model_version:
+        return "untrained"
+    return None if asked.stands_for and ledger.labels.decides_as_at(asked.revision) else "outdated"
+
+
+def _answered(ledger: Ledger) -> Iterator[Audit]:
+    """Newest first, back to the last change, in the order of asking and in that of answering."""
     examples, change = ledger.examples, ledger.steady_since
     first = ledger.queries.first[examples.lesson(change)[0].id].offset if change else 0
     for id_, (asked, offset, _, _) in reversed(ledger.queries.first.items()):
         if offset < first:
             return
-        if asked.reason == "audit" and asked.model_version and asked.stands_for > 0:
-            example = examples.by_id.get(id_)
-            if example and example.lesson >= change:
-                verdict = ledger.forgetting.standing(examples.without_checked(example))
-                audit = _audit(ledger, asked, verdict)
-                if audit.judged:
-                    yield audit
+        if asked.reason == "audit" and (example := examples.by_id.get(id_)):
+            verdict = ledger.forgetting.standing(examples.without_checked(example))
+            present, judged = verdict.only(ledger.labels.current.every)
+            if judged and example.lesson >= change:
+                yield Audit(asked, ledger.predicted(asked) & judged, present, len(judged))
 
 
-def _audit(ledger: Ledger, asked: Asked, verdict: Judgement) -> Audit:
-    judged = verdict.judged
-    for labels in (ledger.labels.current, ledger.labels.revisions[asked.revision]):
-        judged = judged if judged is labels.every else judged & labels.every
-    return Audit(asked, ledger.predicted(asked) & judged, verdict.present & judged, len(judged))
+def _weights(audits: Sequence[Audit]) -> Floats:
+    sharing = sum(audit.asked.of_backlog for audit in audits)
+    weights = np.array(
+        [a.asked.stands_for / (sharing if a.asked.of_backlog else 1) for a in audits]
+    )
+    return np.asarray(weights / weights.max())
 
 
 def _measure(audits: Sequence[Audit], names: Sequence[str]) -> dict[str, Any]:
     numbers = sorted(set[int]().union(*(audit.predicted | audit.present for audit in audits)))
     predicted = _marks([audit.predicted for audit in audits], numbers)
     present = _marks([audit.present for audit in audits], numbers)
-    weights = np.array([audit.asked.stands_for for audit in audits])
-    weights /= weights.max()
-    hits, either = predicted * present, predicted + present
+    weights, hits, either = _weights(audits), predicted * present, predicted + present
 
     def ratio(parts: Any, wholes: Any) -> dict[str, float] | None:
         enough = np.count_nonzero(wholes) >= FEWEST_CASES

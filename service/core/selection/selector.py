@@ -39,6 +39,7 @@ class _Choice(NamedTuple):
     rows: Batch  # the strategy's, one for each score, and then the audits
     scores: Floats
     stands_for: float
+    of_backlog: bool = False
 
 
 class Selector:
@@ -106,8 +107,7 @@ class Selector:
             audits = partial(_backlog_audits_due, ledger, trained.version)
             offer = self._candidates.offer_waiting(due, audits)
             rows, scores = _select(offer, trained, self._context(trained))
-            weight = _backlog_audit_weight(ledger, offer.instances)
-            choice = _Choice(offer.batch.take(rows), scores, weight)
+            choice = _Choice(offer.batch.take(rows), scores, offer.instances, of_backlog=True)
         if len(pool):
             self._candidates.pass_by()
         return choice
@@ -173,7 +173,7 @@ def _audits_due(share: float, spent: int, due: int) -> int:
 def _backlog_audits_due(ledger: Ledger, model_version: int, due: int) -> int:
     """Until there are enough for an estimate, those that cannot count are made up for.
 
-    An untrained model's audits are put off, and skipped ones replaced, at twice the usual pace.
+    An untrained model's are put off, and skipped or outdated ones replaced, at twice the pace.
     """
     share, spent = ledger.config.audit_share, ledger.account.spent
     usual = _audits_due(share, spent, due)
@@ -185,12 +185,6 @@ def _backlog_audits_due(ledger: Ledger, model_version: int, due: int) -> int:
     return max(usual if share * spent >= FEWEST_AUDITS else 0, min(owed, most))
 
 
-def _backlog_audit_weight(ledger: Ledger, instances: float) -> float:
-    """Each is drawn from the whole backlog, so all that the budget allows share it equally."""
-    totals = [limit.count for limit in ledger.account.limits if isinstance(limit, Total)]
-    return instances / max(1.0, ledger.config.audit_share * min([instances, *totals]))
-
-
 def _counting_audits(ledger: Ledger) -> int:
     """Those that count towards an estimate or still may, up to the number that it needs."""
     examples = ledger.examples.by_id
@@ -199,6 +193,7 @@ def _counting_audits(ledger: Ledger) -> int:
         for id_, (asked, _, _, _) in ledger.queries.first.items()
         if asked.reason == "audit"
         and asked.model_version
+        and ledger.labels.decides_as_at(asked.revision)
         and (id_ in ledger.pending or (id_ in examples and examples[id_].consensus.judged))
     )
     return len(list(islice(counting, FEWEST_AUDITS)))
@@ -220,6 +215,7 @@ def _entries(
     chosen: Batch,
     scores: Floats,
     stands_for: float,
+    of_backlog: bool,
     ledger: Ledger,
     trained: Trained,
     progress: dict[int, Progress],
@@ -234,6 +230,8 @@ def _entries(
     keeper = keeper_of(ledger.config.rules, ledger.config.labels)
     if keeper and trained.labels is not ledger.labels.current:  # it has yet to hear of these rules
         named = ((keeper.around(labels, shown, {}), shown) for labels, shown in named)
+    if ledger.labels.current.decided_as_in(trained.labels) != ledger.labels.current.every:
+        stands_for = 0.0  # these are not the decisions of the revision that the queries name
     return [
         Asked(
             instance=chosen.instance(row),
@@ -247,6 +245,7 @@ def _entries(
             decided=None if decided is None else tuple(decided[row]),
             probabilities=probabilities,
             stands_for=0.0 if row < len(scores) else stands_for,
+            of_backlog=of_backlog and row >= len(scores),
             erasures=ledger.erased.times(chosen.ids[row]),
             withdrawn=chosen.ids[row] in ledger.examples.by_id,
         )

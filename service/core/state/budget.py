@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Integral, Real
@@ -76,6 +77,11 @@ def spell_limits(value: object) -> tuple[str, ...]:
     if not values:
         raise ValueError(f"a budget needs at least one limit: {_FORMS}")
     return tuple(dict.fromkeys(str(parse_limit(each)) for each in values))
+
+
+def budget_flags(limits: Iterable[Limit]) -> str:
+    """A new budget replaces every limit, so advice has to name them all."""
+    return " ".join(f"--budget {limit}" for limit in limits)
 
 
 class Account:

@@ -93,6 +93,7 @@ class Asked:
     # The labels that targets gave it. Drift is watched on `predicted`, which they do not move.
     decided: tuple[str, ...] | None = None
     withdrawn: bool = False  # it came as an example, and no answer to it stands
+    of_backlog: bool = False  # `stands_for` is all of a backlog, which such audits share
 
     @property
     def published(self) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from askwise.service.core.state.config import LABEL_TEXTS, MODEL_SETTINGS, StreamConfig
 from askwise.service.core.state.rules import Rules, read_rules
-from askwise.service.core.state.settings import label_key
+from askwise.service.core.state.settings import label_key, target_of
 from askwise.service.core.state.votes import Judgement
 
 
@@ -16,6 +17,11 @@ class LabelSet(NamedTuple):
     by_name: Mapping[str, int]
     columns: Mapping[int, int]
     rules: Rules
+    decided_by: Mapping[int, object]  # by number, the settings that make the label's decisions
+
+    def decided_as_in(self, other: "LabelSet") -> frozenset[int]:
+        """The labels for which a measurement of the other's decisions holds for these too."""
+        return frozenset(n for n, how in self.decided_by.items() if other.decided_by.get(n) == how)
 
     def judged(self, judgement: Judgement) -> dict[str, bool]:
         """Whether each of these labels applies, leaving out those that were not judged."""
@@ -39,20 +45,29 @@ def next_names(labels: Sequence[str], renames: Mapping[str, str]) -> dict[str, s
     return renamed | {label_key(name): name for name in labels}
 
 
+def _decided_by(
+    config: StreamConfig, numbers: Mapping[str, int], rules: Rules
+) -> dict[int, object]:
+    """A description is left out, since it moves decisions no more than a few answers do."""
+    model = [getattr(config, name) for name in MODEL_SETTINGS if name not in LABEL_TEXTS]
+    bound = {(rule.kind, rule.labels) for rule in rules.each}
+    ruled = {number for _, labels in bound for number in labels}
+    return {
+        number: (model, target_of(config.decide, name), number in ruled and bound)
+        for name, number in numbers.items()
+    }
+
+
 class LabelHistory:
     def __init__(self) -> None:
         self.revisions: dict[int, LabelSet] = {}
-        self.current = LabelSet((), (), frozenset(), {}, {}, {}, Rules())
+        self.current = LabelSet((), (), frozenset(), {}, {}, {}, Rules(), {})
         self.latest_names: list[str] = []  # by number
         self._judgements: dict[object, Judgement] = {}  # equal answers share one
+        self._alike: dict[int, frozenset[int]] = {}
 
-    def add(
-        self,
-        revision: int,
-        names: Sequence[str],
-        renames: Mapping[str, str],
-        rules: tuple[str, ...],
-    ) -> None:
+    def add(self, revision: int, config: StreamConfig, renames: Mapping[str, str]) -> None:
+        names = config.labels
         known = {label_key(name): number for number, name in enumerate(self.latest_names)}
         known |= self.current.by_key
         moved = {new: known.pop(label_key(old), None) for old, new in renames.items()}
@@ -64,10 +79,22 @@ class LabelHistory:
         numbers = tuple(by_key.values())
         columns = {number: column for column, number in enumerate(numbers)}
         by_name = dict(zip(names, numbers, strict=True))
-        every, bound = frozenset(numbers), Rules(read_rules(rules), by_name)
-        self.current = LabelSet(tuple(names), numbers, every, by_key, by_name, columns, bound)
+        rules = Rules(read_rules(config.rules), by_name)
+        how = _decided_by(config, by_name, rules)
+        self.current = LabelSet(
+            names, numbers, frozenset(numbers), by_key, by_name, columns, rules, how
+        )
         self.revisions[revision] = self.current
-        self._judgements = {}
+        self._judgements, self._alike = {}, {}
+
+    def decided_as_at(self, revision: int) -> frozenset[int]:
+        """The present labels that are still decided as they were at that revision."""
+        if revision not in self._alike:
+            self._alike[revision] = self.current.decided_as_in(self.revisions[revision])
+        return self._alike[revision]
+
+    def decides_as_at(self, revision: int) -> bool:
+        return len(self.decided_as_at(revision)) == len(self.current.names)
 
     def judgement(
         self, present: tuple[str, ...], absent: tuple[str, ...] | None, revision: int
@@ -103,3 +130,8 @@ class LabelHistory:
             return number
         key = label_key(name)
         return self.revisions[revision].by_key.get(key, self.current.by_key.get(key))
+
+    def latest_number(self, name: str) -> int | None:
+        """A file may still use a name that the stream has changed or retired."""
+        found = (self.number(name, revision) for revision in reversed(self.revisions))
+        return next((number for number in found if number is not None), None)

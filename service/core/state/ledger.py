@@ -281,7 +281,7 @@ class Ledger:
             self.beginning = entry.beginning
         before, self.revision, self.config = self.config, entry.revision, entry.config
         self._can_expire |= entry.config.query_ttl is not None
-        self.labels.add(entry.revision, entry.config.labels, entry.renames, entry.config.rules)
+        self.labels.add(entry.revision, entry.config, entry.renames)
         self.forgetting.configure(entry.revision, entry.config)
         self.account.set_limits(entry.config.budget, credit_cap=entry.config.max_pending)
         self.examples.set_tallying(entry.config.annotator_weights, self.labels.current.rules)

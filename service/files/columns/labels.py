@@ -39,6 +39,7 @@ logger = logging.getLogger(__name__)
 _FEW, _ENOUGH = 5, 20  # rows: fewer show nothing, and fewer than enough may be chance
 _UNCLOSED = re.compile(r"[\[{(][^]})]*\w[^]})]*$|^['\"]\D[^'\"]*$|^[\[{].*[|;,'\"].*[]}]$")
 _SEPARATE = "--tag-separator says what parts tags; if the name is right, give a sign that it lacks"
+_UNJUDGED = "an empty label cell is not judged, though `send --labelled` reads it as no"
 _LEAVE_OUT = "--ignore-columns leaves it out, and --feature-columns keeps it"
 
 
@@ -178,16 +179,18 @@ class LabelReader:
         exported = any(map(names.is_ours, roles))
         self._marking = {name for name in self._flags if not exported and _marks(name, sample)}
         any_tags = any(not is_blank(cell) for column in cells.values() for cell in column)
-        self._empty_is_none = options.empty_label == "no" or (any_tags and not options.empty_label)
-        if options.empty_label:
-            self._marking = set(self._flags) if options.empty_label == "no" else set()
-        self._has_blanks = any("" in column for column in cells.values())
+        has_blanks = any_tags and any("" in column for column in cells.values())
+        self._is_ambiguous = not options.empty_label and bool(self._marking or has_blanks)
+        self._empty_is_none = any_tags
+        if options.empty_label or options.to_be_labelled:
+            self._empty_is_none = options.empty_label == "no"
+            self._marking = set(self._flags) if self._empty_is_none else set()
 
     def notes(self) -> list[str]:
-        guessed = self._marking or (self._has_blanks and self._empty_is_none)
         signs = set(self._separators.values()) - {None, self.options.tag_separator}
         notes = [f"tags separated by {sign!r}" for sign in signs]
-        return notes + ["an empty label cell means no"] * bool(guessed)
+        empty = _UNJUDGED if self.options.to_be_labelled else "an empty label cell means no"
+        return notes + [empty] * self._is_ambiguous
 
     def _holds_vectors(self, cells: list[Any]) -> bool:
         """[0, 1] may also be two labels' numbers, but those do not repeat, and vary in count."""
