@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import tempfile
 import uuid
 from functools import cache
@@ -17,6 +18,10 @@ for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
 for name in list(os.environ):
     if name.upper().startswith("ASKWISE_") and name != "ASKWISE_TEST_BROKER":
         del os.environ[name]
+# Under nohup or in a shell's background, the commands that tests stop would ignore these signals.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)  # unlike ignoring, a handler is not inherited
 # Every process that a test starts would otherwise compile askwise again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # CliRunner would build all the commands anew for each call, which takes longer than most calls.

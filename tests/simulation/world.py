@@ -63,7 +63,11 @@ def _shared():
     """Making these anew would take a fifth of each run."""
     folder = TemporaryDirectory(prefix="askwise-simulation-")
     usual = {"name": "s", "labels": LABELS, "annotator_weights": WEIGHTS, "audit_share": 0.25}
-    return load_settings(**usual, snapshot_dir=folder.name), Metrics(), folder
+    return (
+        load_settings(**usual, snapshot_dir=folder.name, broker=f"{folder.name}/log.db"),
+        Metrics(),
+        folder,
+    )
 
 
 def _draw_settings(rng, seed, budget, texts):

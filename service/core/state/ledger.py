@@ -335,8 +335,7 @@ class Ledger:
             return Outcome.OVER_BUDGET
         self.width = self.width or entry.instance.width
         self._spend(entry)
-        rounds = (*query.rounds, Round(entry, offset, self.time, self._expiry(self.time)))
-        self.queries.put(id_, query.after(Event.ASK)._replace(rounds=rounds, steps={}, again=None))
+        self.queries.put(id_, query.asked(Round(entry, offset, self.time, self._expiry(self.time))))
         return Outcome.ACCEPTED
 
     def _spend(self, entry: Asked | Spent) -> None:
@@ -373,17 +372,18 @@ class Ledger:
         checks = entry.checks or (check if check and check.annotator != annotator else None)
         vote = Vote(entry.source, judgement, entry.overrules and bool(judgement.judged), checks)
         # Declining to look again takes nothing back, unless that skip overrules.
-        if query.repeat and not judgement.judged and not entry.overrules:
+        if not judgement.judged and not entry.overrules and query.repeat:
             earlier = self.examples.by_id[id_].votes.get(annotator)
             vote = earlier._replace(source=entry.source) if earlier else vote
         self.retracted += entry.retracted
         take = self.examples.hear_retracted if entry.retracted else self.examples.vote
         take(instance, annotator, vote)
         if query.rounds and not entry.earlier_round:
-            self.queries.put(id_, self._with_second_opinion(id_, self._replied(entry, judgement)))
+            self.queries.put(
+                id_, self._with_second_opinion(id_, self._replied(query, entry, judgement))
+            )
 
-    def _replied(self, entry: Answered, judgement: Judgement) -> Query:
-        query = self.queries.of(entry.id)
+    def _replied(self, query: Query, entry: Answered, judgement: Judgement) -> Query:
         if entry.annotator == self.config.web_after and self._check:
             return self._routed(query, judgement) if query.is_unanswered else query
         judged = judgement.judged
@@ -392,7 +392,7 @@ class Ledger:
         event, expires = Event.CLOSE, query.rounds[-1].expires
         if entry.unfinished:
             event = Event.STEP if expires is None or self.time < expires else Event.LATE_STEP
-        return query.after(event)._replace(steps={**query.steps, entry.annotator: judged})
+        return query.after(event, {**query.steps, entry.annotator: judged})
 
     @property
     def _check(self) -> Check | None:
@@ -410,6 +410,8 @@ class Ledger:
 
     def _with_second_opinion(self, id_: str, query: Query) -> Query:
         """One is wanted for a share of the first rounds that close with a single opinion."""
+        if not (query.again or self.config.second_opinions):
+            return query
         if query.is_unanswered:
             return query._replace(again=_unless_second_opinion(query))
         if query.repeat or not self.config.second_opinions:

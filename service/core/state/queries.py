@@ -7,13 +7,13 @@ opinion or a review. Each round spends one unit of the budget. The state is that
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from copy import copy
-from enum import Enum, auto
-from typing import NamedTuple
+from enum import StrEnum, auto
+from typing import NamedTuple, TypeAlias
 
 from askwise.service.core.state.entries import Asked, Check, Reason
 
 
-class State(Enum):
+class State(StrEnum):
     UNASKED = auto()
     OPEN = auto()
     HALF_JUDGED = auto()  # some labels have been judged, and the others are still wanted
@@ -22,7 +22,7 @@ class State(Enum):
     CLOSED = auto()
 
 
-class Event(Enum):
+class Event(StrEnum):
     ASK = auto()
     STEP = auto()  # an answer that leaves labels to be judged, also after an undo
     LATE_STEP = auto()  # the same, past the round's time limit
@@ -45,6 +45,10 @@ TRANSITIONS: Mapping[State, Mapping[Event, State]] = {
 PENDING = frozenset({State.OPEN, State.HALF_JUDGED, State.REFERRED})
 
 
+# Who has replied to a round, with the numbers of the labels that they judged for it.
+Steps: TypeAlias = Mapping[str | None, frozenset[int]]
+
+
 class Round(NamedTuple):
     asked: Asked
     offset: int
@@ -57,8 +61,7 @@ class Query(NamedTuple):
 
     state: State = State.UNASKED
     rounds: tuple[Round, ...] = ()
-    # Who has replied to the latest round, with the numbers of the labels that they judged for it.
-    steps: Mapping[str | None, frozenset[int]] = {}
+    steps: Steps = {}
     again: Reason | None = None  # why another round is wanted
     for_others: bool = False  # a review is not for those who have answered
     check: Check | None = None  # who answered first, once it is decided whether people follow
@@ -90,8 +93,13 @@ class Query(NamedTuple):
         repeat = self.repeat
         return repeat if repeat and annotator not in repeat.asked.not_for else self.first
 
-    def after(self, event: Event) -> "Query":
-        return self._replace(state=TRANSITIONS[self.state].get(event, self.state))
+    def after(self, event: Event, steps: Steps | None = None) -> "Query":
+        state = TRANSITIONS[self.state].get(event, self.state)
+        return Query(state, self.rounds, self.steps if steps is None else steps, *self[3:])
+
+    def asked(self, round_: Round) -> "Query":
+        state = TRANSITIONS[self.state][Event.ASK]
+        return Query(state, (*self.rounds, round_), {}, None, *self[4:])
 
 
 _UNASKED = Query()
@@ -117,24 +125,28 @@ class Queries:
         return ((id_, self._by_id[id_]) for ids in (self.pending, self.expired) for id_ in ids)
 
     def put(self, id_: str, query: Query) -> None:
-        before, self._by_id[id_] = self.of(id_), query
+        before, self._by_id[id_] = self._by_id.get(id_, _UNASKED), query
         state = query.state
         self.untouched += (state is State.OPEN) - (before.state is State.OPEN)
-        if query.rounds is not before.rounds and query.first:
-            self.first[id_] = query.first
-        for index, holds in (self.pending, state in PENDING), (self.expired, state is _S.EXPIRED):
-            if holds:
-                index[id_] = query.rounds[-1]
-            else:
-                index.pop(id_, None)
+        if query.rounds is not before.rounds and (first := query.first):
+            self.first[id_] = first
+        if state in PENDING:
+            self.pending[id_] = query.rounds[-1]
+        else:
+            self.pending.pop(id_, None)
+        if state is State.EXPIRED:
+            self.expired[id_] = query.rounds[-1]
+        elif self.expired:
+            self.expired.pop(id_, None)
         if query.again:
             self.wanted[id_] = query.again
         elif before.again:
             del self.wanted[id_]
-        if query.steps is not before.steps and len(query.rounds) == len(before.rounds):
-            for sign, steps in (-1, before.steps), (1, query.steps):
-                for annotator, judged in steps.items():
-                    self.replies[annotator, bool(judged)] += sign
+        if len(query.rounds) == len(before.rounds):
+            for annotator, judged in before.steps.items():
+                self.replies[annotator, bool(judged)] -= 1
+            for annotator, judged in query.steps.items():
+                self.replies[annotator, bool(judged)] += 1
 
     def copy(self) -> "Queries":
         twin = Queries()

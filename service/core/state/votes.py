@@ -76,9 +76,10 @@ class Voting:
 
         A tie is not judged. The result breaks a rule only if one annotator's own answer does.
         """
+        if len(votes) == 1 and not self.weights:  # by far the commonest case
+            (vote,) = votes.values()
+            return completed(vote.judgement, self.rules)
         counted = self._counted(votes)
-        if len(counted) == 1:
-            return completed(counted[0][0].judgement, self.rules)
         leads = _leads(counted)
         present = frozenset(number for number, lead in leads.items() if lead > 0)
         result = Judgement(present, frozenset(number for number, lead in leads.items() if lead))
