@@ -47,6 +47,7 @@ PENDING = frozenset({State.OPEN, State.HALF_JUDGED, State.REFERRED})
 
 # Who has replied to a round, with the numbers of the labels that they judged for it.
 Steps: TypeAlias = Mapping[str | None, frozenset[int]]
+_NO_STEPS: Steps = {}
 
 
 class Round(NamedTuple):
@@ -61,7 +62,7 @@ class Query(NamedTuple):
 
     state: State = State.UNASKED
     rounds: tuple[Round, ...] = ()
-    steps: Steps = {}
+    steps: Steps = _NO_STEPS
     again: Reason | None = None  # why another round is wanted
     for_others: bool = False  # a review is not for those who have answered
     check: Check | None = None  # who answered first, once it is decided whether people follow
@@ -99,7 +100,7 @@ class Query(NamedTuple):
 
     def asked(self, round_: Round) -> "Query":
         state = TRANSITIONS[self.state][Event.ASK]
-        return Query(state, (*self.rounds, round_), {}, None, *self[4:])
+        return Query(state, (*self.rounds, round_), _NO_STEPS, None, *self[4:])
 
 
 _UNASKED = Query()
