@@ -151,7 +151,7 @@ class Conductor:
     def _write(self) -> bool:
         """False if the file already says all that is known."""
         (sitting := self._sitting).learn()
-        ledger, trained, path = sitting.ledger, sitting.trained, self._output.path
+        ledger, trained, path = sitting.ledger, sitting.standing().trained, self._output.path
         state = ledger.revision, ledger.generation, ledger.examples.version
         if self._written == state:
             return False

@@ -58,9 +58,9 @@ class Pipeline(NamedTuple):
             instances = map(ledger.instance_of, ledger.queries.first.keys() | ledger.examples.by_id)
             self.embedder.keep_only(each.text for each in instances if each and each.text)
 
-    def lessons(self, ledger: Ledger) -> Lessons:
-        numbers, start = ledger.labels.current.numbers, ledger.training_start()
-        outdated = ledger.forgetting.outdated()
+    def lessons(self, ledger: Ledger, start: int | None = None) -> Lessons:
+        start = ledger.training_start() if start is None else start
+        numbers, outdated = ledger.labels.current.numbers, ledger.forgetting.outdated(start)
         plain = ledger.examples.lessons(numbers, ledger.config.seed, start, outdated)
         return replace(
             plain,

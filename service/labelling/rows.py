@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
+import numpy as np
 from pydantic_core import from_json
 
 from askwise.models.features import Ints
 from askwise.service.core.batch import Batch
+from askwise.service.core.finishing.frame import File
 from askwise.service.core.instance import Instance, content_key
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.wordings import DIGEST_BYTES, wording_id
@@ -37,22 +39,33 @@ class FileRows:
     def __init__(self) -> None:
         self._db = sqlite3.connect("", check_same_thread=False)  # a search has its own thread
         self._db.execute("PRAGMA cache_size = -16000")
-        self._db.execute("CREATE TABLE rows (place INTEGER PRIMARY KEY, id TEXT UNIQUE, json BLOB)")
+        columns = "place INTEGER PRIMARY KEY, id TEXT UNIQUE, copies INTEGER DEFAULT 1, json BLOB"
+        self._db.execute(f"CREATE TABLE rows ({columns})")
         self._count = 0
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, rows: Iterable[tuple[str, bytes]]) -> None:
-        """Each id with its instance as JSON. One that is here already is passed over."""
+        """Each id with its instance as JSON. One that is here already is only counted."""
         try:
             with self._db:
-                insert = "INSERT OR IGNORE INTO rows (id, json) VALUES (?, ?)"
-                added = self._db.executemany(insert, rows).rowcount
+                insert = "INSERT INTO rows (id, json) VALUES (?, ?)"
+                again = "ON CONFLICT (id) DO UPDATE SET copies = copies + 1"
+                self._db.executemany(f"{insert} {again}", rows)
         except sqlite3.OperationalError as error:
             cause = f"the rows cannot be kept in a temporary file: {error}"
             raise InputError(f"{cause}; TMPDIR names another folder for it") from None
-        self._count += added
+        self._count = self._db.execute("SELECT max(place) FROM rows").fetchone()[0] or 0
+
+    def whole(self) -> File:
+        """Once all are added."""
+        counts = self._db.execute("SELECT copies FROM rows ORDER BY place")
+        return File(self, np.fromiter((count for (count,) in counts), int), self._place)
+
+    def _place(self, id_: str) -> int | None:
+        found = self._db.execute("SELECT place - 1 FROM rows WHERE id = ?", [id_]).fetchone()
+        return found[0] if found else None
 
     def take(self, rows: Ints) -> Batch:
         query = "SELECT rows.json FROM json_each(?) CROSS JOIN rows ON place = value + 1"

@@ -15,11 +15,12 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from askwise.service.core.batch import Batch
+from askwise.service.core.finishing.finisher import Finisher, Outlook, Standing
 from askwise.service.core.instance import Instance, check_width
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.answers import Annotation, propose_answer
-from askwise.service.core.state.budget import Rate, Total
+from askwise.service.core.state.budget import Total
 from askwise.service.core.state.entries import Progress, Source
 from askwise.service.core.training import Trained
 from askwise.service.errors import Rejected
@@ -68,6 +69,7 @@ class Sitting:
         self._reader.max_bytes = min(settings.max_instance_bytes, self._room)
         self._slices: Iterator[None] = iter(())
         self._taught: set[str] = set()  # never asked about, even if their labels are retracted
+        self._finisher = Finisher(self.ledger, journal.propose, self._taught)
         self._drawn_from, self._drawn_at = 0, (0, 0, False)
         # The folder of an earlier release has its copy of the rows there, which is not read.
         self._offset = transport.end_offsets(self.topics.instances)[0]
@@ -129,23 +131,36 @@ class Sitting:
         proposer.measure_learning(trained)
         proposer.record_label_estimates(trained, self._room)
         progress = {0: Progress(self._offset, len(self.rows))}
-        proposer.ask(Batch.of([]), trained, Ownership([0], progress, rereadable=True))
+        left, room = self._left(), self.ledger.room(progress, self.now())
+        self._finisher.review(trained, left)
+        steering = self._finisher.steer(trained, left, room)
+        owned = Ownership([0], progress, rereadable=True, steering=steering)
+        proposer.ask(Batch.of([]), trained, owned)
+
+    def aim(self, until: Sequence[str]) -> None:
+        """Replaces the targets, which last over sittings. With none, the whole budget is spent."""
+        self._finisher.aim(until)
+
+    def outlook(self) -> Outlook:
+        return self._finisher.outlook(self.trained, self._left())
+
+    def standing(self) -> Standing:
+        """The model to write the file with, and its report or why there is none. `learn` first."""
+        return self._finisher.standing(self.trained, self._left())
 
     def total(self) -> int | None:
         limits = self.ledger.account.limits
         return min((limit.count for limit in limits if isinstance(limit, Total)), default=None)
 
     def is_spent(self) -> bool:
-        account, seen, now = self.ledger.account, len(self.rows), self.now()
-        lasting = (limit for limit in account.limits if not isinstance(limit, Rate))
-        return any(not account.left(limit, seen, now) for limit in lasting)
+        return not self._left()
 
     def is_finished(self) -> bool:
         """Every query has its answer, and no other will come."""
         ledger = self.ledger
         if ledger.pending or not self.is_read:
             return False
-        if self.is_spent():
+        if self.is_spent() or (self.outlook().is_met and not ledger.queries.wanted):
             return True
         is_drawn = self._drawn_at == (ledger.revision, ledger.generation, True)
         return is_drawn and not ledger.queries.wanted and self._proposer.candidates.is_exhausted()
@@ -154,6 +169,9 @@ class Sitting:
         self._unrecorded.close()
         self.rows.close()
         self.journal.close()
+
+    def _left(self) -> float:
+        return self.ledger.account.lasting(len(self.rows))
 
     def _draw_candidates(self) -> None:
         state = self.ledger.revision, self.ledger.generation, self.is_read
@@ -167,6 +185,7 @@ class Sitting:
             rows = list(islice(table.rows, _SLICE_ROWS))
             self._take_in(rows, table)
             self.read_rows, self.is_read = self.read_rows + len(rows), len(rows) < _SLICE_ROWS
+            self._finisher.file = self.rows.whole() if self.is_read else None
             yield
 
     def _take_in(self, rows: Sequence[Row], table: Table) -> None:

@@ -1,6 +1,6 @@
 """The active learner for use from Python: the worker's core, with a journal kept in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from inspect import Parameter, signature
 from os import PathLike
@@ -28,6 +28,7 @@ from askwise.service.core.state.taking_back import id_digests, retraction_of
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, did_you_mean
 from askwise.service.learner.inputs import RowReader, as_answers, as_ids, id_list
+from askwise.service.learner.labelling import Labelled, label_rows
 from askwise.service.learner.local_stream import LocalStream, new_archive, saved_archive
 from askwise.service.serialization.write import suspect_rows
 from askwise.service.storage.archive import SAVED_LEARNER, write_archive
@@ -99,6 +100,29 @@ class ActiveLearner:
         as integers.
         """
         return self._stream.query(X, ids)
+
+    def label(
+        self,
+        X: Any,
+        oracle: Callable[[list[int]], Any],
+        until: str | Sequence[str] | None = None,
+        *,
+        ids: Iterable[str | int] | None = None,
+    ) -> Labelled:
+        """Label every row, by asking `oracle` about a few, and report how good the labels are.
+
+        `oracle` takes a list of positions in `X`, and returns their answers as `teach` takes them.
+        It is asked until the budget is spent, or until a random check shows that every target
+        is met: "f1>=0.9", "rows>=0.9" or "recall:LABEL>=0.9". Another call goes on from there.
+        Without `ids`, a row's id is its position in `X`.
+
+        >>> X = np.linspace(-1, 1, 1000)[:, None]
+        >>> learner = ActiveLearner(labels=["positive"], budget=500)
+        >>> result = learner.label(X, lambda rows: X[rows] > 0, until="f1>=0.9")
+        >>> result.report["met"], result.labels.shape
+        (True, (1000, 1))
+        """
+        return label_rows(self._stream, X, ids, oracle, until)
 
     def teach(
         self,
@@ -227,15 +251,15 @@ class ActiveLearner:
         return targets(self._ledger, self._trained)
 
     def configure(self, **settings: Any) -> None:
-        """Change how decisions are made, such as `decide` or `unsure`. Nothing is retrained.
+        """Change the `budget`, or how decisions are made, such as `decide`. Nothing is retrained.
 
         >>> learner = ActiveLearner(["spam", "urgent"])
         >>> learner.configure(decide={"urgent": 0.2}, unsure=True)
         >>> learner.targets()["urgent"]["threshold"]
         0.2
         """
-        if others := sorted(settings.keys() - DECISION_SETTINGS):
-            raise InputError(f"configure takes {', '.join(DECISION_SETTINGS)}, not {others[0]}")
+        if others := sorted(settings.keys() - (allowed := ("budget", *DECISION_SETTINGS))):
+            raise InputError(f"configure takes {', '.join(allowed)}, not {others[0]}")
         self._stream.configure(settings)
 
     def label_estimates(self) -> dict[str, Any]:

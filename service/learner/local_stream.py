@@ -50,7 +50,7 @@ class LocalStream:
         self.seen: int = notes.get("seen", self.ledger.progress.get(0, Progress(0, 0)).seen)
         self.integer_ids = notes.get("integer_ids", not self.ledger.queries.first)
         self.reader = RowReader(notes.get("columns"))
-        self.proposer = Proposer(self.ledger, self._record, now)
+        self.proposer = Proposer(self.ledger, self.record, now)
         self.proposer.resume(archive.candidates, notes)
         self.train()
 
@@ -81,7 +81,7 @@ class LocalStream:
         ledger, pipeline = self.ledger, self.trained.pipeline
         if (config := revised(ledger, settings)) != ledger.config:
             pipeline = build_pipeline(config, (), *pipeline)
-            self._record([Configured(ledger.revision + 1, config)])
+            self.record([Configured(ledger.revision + 1, config)])
             self._take(training_job(self.trained, pipeline, ledger)())
 
     def as_given(self, ids: Iterable[str]) -> list[Any]:
@@ -94,6 +94,7 @@ class LocalStream:
         X: Any,
         annotator: str | None,
         overrule: bool = False,
+        learn: bool = True,
     ) -> None:
         ledger, examples = self.ledger, None
         if X is not None:
@@ -110,16 +111,17 @@ class LocalStream:
                 check_same_content(instance, given.setdefault(id_, instance))
             source = Source(max(ledger.time, now()), 0, ledger.offset + row)
             entries.append(propose_answer(ledger, id_, said, annotator, source, instance, overrule))
-        self._record(entries)
-        self.train()
-        self.proposer.measure_learning(self.trained)
+        self.record(entries)
+        if learn:
+            self.train()
+            self.proposer.measure_learning(self.trained)
 
     def take_back(self, entries: Sequence[Entry]) -> None:
-        self._record(entries)
+        self.record(entries)
         self.proposer.forget()
         self.train()
 
-    def _record(self, entries: Sequence[Entry]) -> list[Outcome]:
+    def record(self, entries: Sequence[Entry]) -> list[Outcome]:
         ledger, moment = self.ledger, now()
         return [ledger.fold(ledger.offset, moment, entry) for entry in entries]
 
@@ -133,7 +135,7 @@ class LocalStream:
 
     def _take(self, trained: Trained) -> None:
         self.trained = trained
-        self._record(trained.exclusions)
+        self.record(trained.exclusions)
         for entry in trained.exclusions:
             id_ = quoted(self.ledger.examples.lesson(entry.row)[0].id)
             warnings.warn(f"the answer for {id_} is set aside: {entry.cause}", stacklevel=5)

@@ -9,6 +9,7 @@ import numpy as np
 from askwise.models.features import Floats
 from askwise.models.kernel import KernelModel
 from askwise.service.core.batch import Batch
+from askwise.service.core.finishing.check import frozen
 from askwise.service.core.instance import Instance
 from askwise.service.core.prediction.final import final_labels
 from askwise.service.core.reports.annotations import rule_breaks
@@ -77,6 +78,7 @@ def likeliest_wrong(
     batches: Iterable[Batch], ledger: Ledger, trained: Trained, count: int
 ) -> list[Guess]:
     """Of the instances that have a label of the model's, those of the least confidence."""
+    trained = frozen(trained, ledger)
     names, found = trained.labels.names, dict[str, Guess]()
     for whole in batches:
         if not len(batch := whole.without(ledger.erased.bars)):

@@ -1,6 +1,7 @@
 """From arriving instances to proposed queries: how many, which, and how many are audits."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import ceil
@@ -33,6 +34,15 @@ class Ownership(NamedTuple):
     share: float = 1.0  # of all partitions
     rereadable: bool = False  # whether the owner can refill the backlog's sample
     ready: bool = True  # False while a better sample or model is worth a backlog's waiting for
+    steering: "Steering | None" = None
+
+
+class Steering(NamedTuple):
+    """From an owner who labels a whole file: at most so many queries, and perhaps which."""
+
+    most: int
+    rows: Batch | None = None
+    blind: bool = False  # they are a random check
 
 
 class _Choice(NamedTuple):
@@ -58,6 +68,14 @@ class Selector:
         repeats = propose_repeats(ledger, due, min(owned.partitions), progress)
         self._pacer.spend(len(repeats))
         due -= len(repeats)
+        if steering := owned.steering:
+            due = min(due, steering.most)
+            if steering.rows is not None:
+                rows = steering.rows.take(np.arange(min(due, len(steering.rows))))
+                self._pacer.spend(len(rows))
+                scores = np.zeros(0 if steering.blind else len(rows))
+                asked = _entries(rows, scores, 0.0, False, ledger, trained, dict(progress))
+                return repeats + [replace(entry, steered=True) for entry in asked]
 
         if due:
             candidates.drop_spent_waiting()

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from math import inf
 from numbers import Integral, Real
 from typing import TypeAlias
 
@@ -116,6 +117,12 @@ class Account:
     def room(self, seen: int, now: int) -> int:
         """How many queries every limit allows at once."""
         return min((self.left(limit, seen, now) for limit in self.limits), default=0)
+
+    def lasting(self, seen: int) -> float:
+        """How many more the totals and shares allow in all. Infinite if there are only rates."""
+        totals = [each.count - self.spent for each in self.limits if isinstance(each, Total)]
+        credits = [self._credit(share, seen) for share in self._forfeited]
+        return max(0, min(totals + credits, default=inf))
 
     def spend(self, seen: int, now: int) -> None:
         # Credit beyond the cap is lost for good, or a long pause would end in a long splurge.

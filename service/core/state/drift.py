@@ -375,7 +375,7 @@ class Forgetting:
     def misses(self, rows: range, query_of: QueryOf) -> Iterator[Miss]:
         """One less the F1 of the prediction, for each first answer to a query."""
         for row, instance, (present, judged) in self._examples.first_verdicts(rows):
-            if asked := query_of(instance.id):
+            if (asked := query_of(instance.id)) and not asked.steered:
                 time = self._examples.by_id[instance.id].first_source.timestamp
                 predicted = self._labels.numbers(asked.predicted, asked.revision) & judged
                 error = len(present ^ predicted) / max(len(present) + len(predicted), 1)
@@ -400,9 +400,10 @@ class Forgetting:
         changes = self.label_changes
         return {each.label: each.row for each in changes if each.found_at > self._labels_undone}
 
-    def outdated(self) -> dict[int, int]:
+    def outdated(self, start: int | None = None) -> dict[int, int]:
         """The same as a model sees it: by column, and in rows from the training's start."""
-        start, columns = self.training_start(), self._labels.current.columns
+        start = self.training_start() if start is None else start
+        columns = self._labels.current.columns
         return {columns[n]: row - start for n, row in self.label_starts().items() if row > start}
 
     def standing(self, example: Example) -> Judgement:

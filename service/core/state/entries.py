@@ -46,6 +46,14 @@ class Check(NamedTuple):
     share: Annotated[float, Field(ge=0, le=1)]
 
 
+class Goal(NamedTuple):
+    """A target for the labels of a whole file."""
+
+    measure: Literal["f1", "rows", "recall"]
+    level: Annotated[float, Field(gt=0, le=1)]
+    label: int | None = None  # the number of the one whose recall it is
+
+
 def _read_instance(value: object) -> Instance:
     return value if isinstance(value, Instance) else Instance.from_json(value)
 
@@ -94,6 +102,7 @@ class Asked:
     decided: tuple[str, ...] | None = None
     withdrawn: bool = False  # it came as an example, and no answer to it stands
     of_backlog: bool = False  # `stands_for` is all of a backlog, which such audits share
+    steered: bool = False  # it was chosen to finish a file, so its error says nothing of drift
 
     @property
     def published(self) -> tuple[str, ...]:
@@ -231,6 +240,30 @@ class Retracted:
 
 
 @dataclass(frozen=True, slots=True)
+class Targeted:
+    """Replaces the targets up to which a file is labelled."""
+
+    goals: tuple[Goal, ...]
+    type: Literal["targeted"] = "targeted"
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    """Begins a check: the model of the answers so far labels the file, whatever follows."""
+
+    type: Literal["frozen"] = "frozen"
+
+
+@dataclass(frozen=True, slots=True)
+class Thawed:
+    """Ends a check and its report. Both numbers are of examples, the earlier ones included."""
+
+    next_check: int = 0
+    expected_end: int | None = None  # by when the targets should be met
+    type: Literal["thawed"] = "thawed"
+
+
+@dataclass(frozen=True, slots=True)
 class Unreadable:
     """Stands in for a record that is no valid entry, so that the fold can pass over it."""
 
@@ -251,6 +284,9 @@ Entry: TypeAlias = (
     | Spent
     | Readmitted
     | Retracted
+    | Targeted
+    | Frozen
+    | Thawed
 )
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 

@@ -44,6 +44,7 @@ from askwise.service.core.state.entries import (
     Estimated,
     Excluded,
     Expired,
+    Frozen,
     Probed,
     Progress,
     Readmitted,
@@ -51,10 +52,13 @@ from askwise.service.core.state.entries import (
     Resized,
     Retracted,
     Spent,
+    Targeted,
+    Thawed,
     Unreadable,
 )
 from askwise.service.core.state.examples import Examples
 from askwise.service.core.state.labels import LabelHistory
+from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
 from askwise.service.core.state.routing import Route, route
 from askwise.service.core.state.taking_back import (
@@ -112,6 +116,7 @@ class Ledger:
         self.examples = Examples()
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
         self.estimate: Estimated | None = None  # the latest
+        self.plan = Plan()
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.forgetting = Forgetting(self.examples, self.labels)
 
@@ -211,6 +216,11 @@ class Ledger:
         """The first row of the log of answers that the model learns."""
         return self.forgetting.training_start()
 
+    def freeze_now(self) -> Freeze:
+        plan, learned = self.plan, range(self.training_start(), self.examples.version)
+        known, labels = len(self.examples.by_id), self.labels.current.every
+        return Freeze(plan.checks + 1, plan.goals, learned, known, self.account.spent, labels)
+
     def seen(self, progress: Mapping[int, Progress]) -> int:
         """The instances delivered, given news of some partitions. No count ever falls."""
         return self.deliveries.seen(progress)
@@ -262,6 +272,8 @@ class Ledger:
                 self._spend(entry)
                 self.erased_queries += 1
                 outcome = Outcome.ACCEPTED
+            case Targeted() | Frozen() | Thawed():
+                self.plan, outcome = self.plan.after(entry, self.freeze_now()), Outcome.ACCEPTED
             case Unreadable():
                 return Outcome.UNREADABLE
         if outcome is Outcome.ACCEPTED:
@@ -282,6 +294,7 @@ class Ledger:
         before, self.revision, self.config = self.config, entry.revision, entry.config
         self._can_expire |= entry.config.query_ttl is not None
         self.labels.add(entry.revision, entry.config, entry.renames)
+        self.plan = self.plan.with_labels(self.labels.current.every)
         self.forgetting.configure(entry.revision, entry.config)
         self.account.set_limits(entry.config.budget, credit_cap=entry.config.max_pending)
         self.examples.set_tallying(entry.config.annotator_weights, self.labels.current.rules)

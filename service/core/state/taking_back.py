@@ -15,11 +15,14 @@ from askwise.service.core.state.entries import (
     Estimated,
     Excluded,
     Expired,
+    Frozen,
     Probed,
     Readmitted,
     Resized,
     Retracted,
     Spent,
+    Targeted,
+    Thawed,
 )
 from askwise.service.errors import InputError
 
@@ -118,6 +121,7 @@ ON_ERASING: dict[type, Callable[[Any, frozenset[str]], Entry | None]] = {
     **dict.fromkeys((Probed, Estimated), _goes),  # they measure a model that knew the instance
     **dict.fromkeys((Configured, Resized, Spent), _stays),  # they hold nothing of an instance
     **dict.fromkeys((Erased, Readmitted, Retracted), _stays),  # they hold only digests of ids
+    **dict.fromkeys((Targeted, Frozen, Thawed), _stays),  # the frozen model is learned afresh
     Excluded: _stays,  # the ledger drops it with the answer that it sets aside
 }
 
