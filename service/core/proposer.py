@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Collection, Container, Sequence
 
+import numpy as np
+
+from askwise.models.base import Prediction
 from askwise.service.core.batch import Batch, Rows
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
 from askwise.service.core.selection.candidates import CandidatePool
-from askwise.service.core.selection.selector import Ownership, Selector
+from askwise.service.core.selection.cascade import Decision, doubts
+from askwise.service.core.selection.selector import Ownership, Selector, _entries
 from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained
@@ -106,6 +110,26 @@ class Proposer:
         asked = self._choose(pool, trained, owned)
         outcomes = zip(asked, self._record(asked), strict=True)
         return [entry for entry, outcome in outcomes if outcome is Outcome.ACCEPTED]
+
+    def decide(self, pool: Batch, trained: Trained, owned: Ownership) -> Decision:
+        """Without `agreement` this only asks, and no instance is final. The pool may be empty."""
+        ledger, labels = self._ledger, len(trained.labels.names)
+        if ledger.config.agreement is None:
+            return Decision.only(self.ask(pool, trained, owned), labels)
+        if is_gone := self.forget():
+            pool = pool.without(is_gone)
+        pool = pool.without(ledger.rules_out)
+        prediction = trained.predict(pool.features)
+        doubt = doubts(prediction) if trained.version else np.ones(len(pool))
+        wanted = doubt > 1 - ledger.config.agreement
+        rows = np.argsort(-doubt)[: min(wanted.sum(), ledger.room(owned.progress, self._now()))]
+        progress = dict(owned.progress)
+        asked = _entries(pool.take(rows), doubt[rows], 0.0, False, ledger, trained, progress)
+        outcomes = zip(asked, self._record(asked), strict=True)
+        asked = [entry for entry, outcome in outcomes if outcome is Outcome.ACCEPTED]
+        kept = np.flatnonzero([not ledger.rules_out(id_) for id_ in pool.ids])
+        given = Prediction(prediction.probabilities[kept], prediction.decisions[kept])
+        return Decision(asked, pool.take(kept), given, wanted[kept])
 
     def _choose(self, pool: Batch, trained: Trained, owned: Ownership) -> list[Asked]:
         try:

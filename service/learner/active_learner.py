@@ -63,7 +63,7 @@ class ActiveLearner:
     def __init__(
         self,
         labels: Iterable[str] | PathLike[str],
-        budget: float | str | Sequence[float | str] = RecordedSettings.budget[0],
+        budget: float | str | Sequence[float | str] | None = None,
         seed: int = RecordedSettings.seed,
         *,
         model: object = RecordedSettings.model,

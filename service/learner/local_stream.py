@@ -74,7 +74,7 @@ class LocalStream:
         self.proposer.see(pool)
         owned = Ownership([0], {0: Progress(self.seen, self.seen)})
         self.proposer.expire()
-        asked = self.proposer.ask(pool, self.trained, owned)
+        asked = self.proposer.decide(pool, self.trained, owned).asked
         return self.as_given(entry.instance.id for entry in asked)
 
     def configure(self, settings: dict[str, Any]) -> None:
@@ -155,7 +155,6 @@ def new_archive(given: Mapping[str, Any]) -> Archive:
     settings["labels"] = labels if isinstance(labels, str | PathLike) else list(labels)
     for kind in ("model", "strategy"):
         settings[kind] = given[kind] if isinstance(given[kind], str) else _GIVEN_AS_OBJECT
-    settings["budget"] = given["budget"]  # None is no budget, and not the default one
     settings |= _table_setting(given.get("word_vectors"))
     ledger = Ledger()
     config = revised(ledger, with_labels_file(settings))

@@ -11,7 +11,7 @@ from askwise.models.adapters import adapt
 from askwise.models.features.word_vectors import WordVectors
 from askwise.models.kernel import KernelModel
 from askwise.models.registry import MODELS
-from askwise.service.core.state.config import LABEL_TEXTS, StreamConfig
+from askwise.service.core.state.config import LABEL_TEXTS, NO_LIMIT, StreamConfig
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.revisions import (
     MAX_TEXTS_BYTES,
@@ -151,6 +151,8 @@ def revised(
         after = StreamConfig.model_validate({**dict(before), **implied, **changes})
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    if "budget" not in changes:
+        after = after.model_copy(update={"budget": _implied_budget(ledger, after)})
     after = _with_texts(ledger, after, renames or {})
     after = _with_targets(ledger, after, renames or {})
     next_rules = matched_rules if "rules" in changes else carried_rules
@@ -158,6 +160,14 @@ def revised(
     check_rules(rules, after.labels)
     digest = after.word_vectors and (after.word_vectors_digest or table_digest(after.word_vectors))
     return after.model_copy(update={"rules": rules, "word_vectors_digest": digest})
+
+
+def _implied_budget(ledger: Ledger, after: StreamConfig) -> tuple[str, ...]:
+    """A stream that begins with `agreement` may ask for everything, for as long as it has one."""
+    if after.agreement and not ledger.revision:
+        return NO_LIMIT
+    was_implied = ledger.config.agreement and after.budget == NO_LIMIT
+    return StreamConfig().budget if was_implied and not after.agreement else after.budget
 
 
 def _with_targets(ledger: Ledger, config: StreamConfig, renames: Mapping[str, str]) -> StreamConfig:

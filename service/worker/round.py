@@ -236,7 +236,8 @@ class Worker:
         ready = self._has_learned() and not self._rereading.is_worth_waiting_for()
         owned = Ownership(partitions, partitions.progress(), share, rereadable=True, ready=ready)
         renewals = self._candidates.renewals
-        asked = self.proposer.ask(pool, self.trained, owned)
+        decision = self.proposer.decide(pool, self.trained, owned)
+        asked = decision.asked
         waiting, renewed = self._candidates.has_backlog, self._candidates.renewals > renewals
         partitions.mark_chosen_from(waiting, renewed)
         if renewed or not waiting:

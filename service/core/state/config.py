@@ -10,6 +10,7 @@ MODEL_SETTINGS = tuple(name for name in SETTINGS if SETTINGS[name].affects == "m
 STRATEGY_SETTINGS = tuple(name for name in SETTINGS if SETTINGS[name].affects == "strategy")
 # These turn probabilities into decisions, and change with no training.
 DECISION_SETTINGS = tuple(name for name in SETTINGS if SETTINGS[name].affects == "decisions")
+NO_LIMIT = ("100%",)  # as a budget
 FEWEST_AUDITS = 30  # for an estimate of quality
 
 

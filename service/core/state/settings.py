@@ -278,6 +278,16 @@ class RecordedSettings:
             read=_budget,
         ),
     ] = ("5%",)
+    agreement: Annotated[
+        float | None,
+        Setting(
+            "Ask just enough for this share of final label sets to be the oracle's, such as 0.95.",
+            "SHARE",
+            read=_unless_off,
+            gt=0,
+            lt=1,
+        ),
+    ] = None
     model: Annotated[str, Setting("A built-in name or MODULE:FACTORY.", affects="model")] = "kernel"
     model_params: Annotated[
         dict[str, Any],
