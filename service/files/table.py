@@ -89,6 +89,12 @@ class Table:
     notes: tuple[str, ...] = ()
     format: str = ""
 
+    def judged(self, row: Row) -> Labels | None:
+        """The row's labels as an answer, which says nothing of labels that the file lacks."""
+        if self.label_names and isinstance(row.labels, list):
+            return dict.fromkeys(self.label_names, False) | dict.fromkeys(row.labels, True)
+        return row.labels
+
 
 def positives(labels: Labels) -> list[str]:
     return labels if isinstance(labels, list) else list(filter(labels.get, labels))

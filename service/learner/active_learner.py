@@ -14,6 +14,7 @@ from askwise.models.base import Prediction
 from askwise.service.core.explanation import Question, explain, known_instance
 from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reports.annotations import rule_breaks, suspects
+from askwise.service.core.reports.evaluation import Predicted, evaluation
 from askwise.service.core.reports.label_estimates import can_estimate, label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.reports.quality import quality
@@ -30,6 +31,7 @@ from askwise.service.errors import InputError, did_you_mean
 from askwise.service.learner.inputs import RowReader, as_answers, as_ids, id_list
 from askwise.service.learner.labelling import Labelled, label_rows
 from askwise.service.learner.local_stream import LocalStream, new_archive, saved_archive
+from askwise.service.learner.predictor import Predictor
 from askwise.service.serialization.write import suspect_rows
 from askwise.service.storage.archive import SAVED_LEARNER, write_archive
 from askwise.service.storage.output import Output
@@ -241,6 +243,23 @@ class ActiveLearner:
         """Micro-F1 and other measures of recent predictions, estimated from the audit queries."""
         return quality(self._ledger)
 
+    def evaluate(
+        self, X: Any, Y: Any, against: "ActiveLearner | Predictor | None" = None
+    ) -> dict[str, Any]:
+        """Score the model on rows with known labels, leaving out those that it has learned.
+
+        `Y` is as for `teach`. With `against`, both get the same rows, and the report has the
+        `difference` between them.
+
+        >>> learner = ActiveLearner(labels=["billing", "bug"])
+        >>> learner.teach(["a", "b"], [["billing"], ["bug"]], ["my invoice", "it crashes"])
+        >>> report = learner.evaluate(["my invoice", "wrong invoice"], [["billing"], ["billing"]])
+        >>> report["rows"], report["left_out"]["learned"], report["labels"]["bug"]["recall"]
+        (1, 1, None)
+        """
+        other = against._predicted(X) if against else None
+        return evaluation(as_answers(Y, self.labels), self._predicted(X), other)
+
     def targets(self) -> dict[str, dict[str, Any]]:
         """For each label that `decide` speaks of: whether audits show it met, and at what cost.
 
@@ -350,6 +369,9 @@ class ActiveLearner:
 
     def _predict(self, X: Any) -> Prediction:
         return self._trained.predict(self._reader.features(X, self._ledger))
+
+    def _predicted(self, X: Any) -> Predicted:
+        return Predicted.of(self._ledger, self._trained, [self._reader.batch(X, self._ledger)])
 
 
 def _show_settings(learner: Any) -> None:

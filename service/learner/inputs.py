@@ -11,7 +11,6 @@ import scipy.sparse as sp
 
 from askwise.models.features import Features, Floats, Matrix
 from askwise.models.features.columns import entries
-from askwise.models.features.hashing import hash_rows
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import (
     MAX_DEPTH,
@@ -58,12 +57,18 @@ class RowReader:
         return batch
 
     def features(self, X: Any, ledger: Ledger) -> Features:
+        return self.batch(X, ledger).features
+
+    def batch(self, X: Any, ledger: Ledger) -> Batch:
+        """Rows to predict for, which need no ids."""
         rows = self.rows(X, ledger)
         if not isinstance(rows, list) and ledger.width is None and ledger.examples.labelled:
             raise InputError("X is an array, but the model has learned from dicts or texts")
+        ids = ["row"] * row_count(rows)
         if isinstance(rows, list) and _are_plain_texts(rows):
-            return hash_rows([None] * len(rows), rows)
-        return _as_batch(rows, ["row"] * row_count(rows), ledger.width).features
+            nothing = [None] * len(rows)
+            return Batch.of_columns(ids, nothing, nothing, rows, nothing, np.zeros(len(ids), int))
+        return _as_batch(rows, ids, ledger.width)
 
     def one(self, x: Any, ledger: Ledger) -> Instance:
         """A text, a dict, a Series, a vector, or an `X` of one row."""

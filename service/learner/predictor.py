@@ -3,20 +3,24 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from askwise.models.base import Prediction
 from askwise.models.features import Features
-from askwise.service.core.batch import encode
+from askwise.service.core.batch import Batch, encode
 from askwise.service.core.explanation import Question, explain
 from askwise.service.core.prediction.decider import unsure_table
+from askwise.service.core.reports.evaluation import Predicted, evaluation
 from askwise.service.errors import InputError
-from askwise.service.learner.inputs import RowReader, is_frame
+from askwise.service.learner.inputs import RowReader, as_answers, is_frame
 from askwise.service.pipeline.building import build_pipeline
 from askwise.service.storage.without_data import WithoutData, read_model
+
+if TYPE_CHECKING:
+    from askwise.service.learner.active_learner import ActiveLearner
 
 
 class Predictor:
@@ -71,11 +75,24 @@ class Predictor:
         question = Question.of(self._trained, label, top, examples=0)
         return explain(self._trained, self._ledger, [instance], question, self._reader.columns)[0]
 
+    def evaluate(
+        self, X: Any, Y: Any, against: "ActiveLearner | Predictor | None" = None
+    ) -> dict[str, Any]:
+        """As `ActiveLearner.evaluate`, but this model cannot tell which rows it has learned."""
+        other = against._predicted(X) if against else None
+        return evaluation(as_answers(Y, self.labels), self._predicted(X), other)
+
     def _predict(self, X: Any) -> Prediction:
+        return self._trained.predict(self._batch(X).features)
+
+    def _predicted(self, X: Any) -> Predicted:
+        return Predicted.of(self._ledger, self._trained, [self._batch(X)])
+
+    def _batch(self, X: Any) -> Batch:
         by_name = self._ledger.width is None and hasattr(X, "columns")
-        features = self._reader.features(X.to_dict("records") if by_name else X, self._ledger)
-        self._check(features)
-        return self._trained.predict(features)
+        batch = self._reader.batch(X.to_dict("records") if by_name else X, self._ledger)
+        self._check(batch.features)
+        return batch
 
     def _check(self, features: Features) -> None:
         if len(features) and not self._model.recognises(features):

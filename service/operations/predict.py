@@ -1,6 +1,8 @@
-"""Labelling a file's rows with a trained model."""
+"""Running a trained model over a file's rows, to label them or to be scored on them."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from askwise.models.features.hashing import folded
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json, check_width, is_same
 from askwise.service.core.prediction.final import final_labels
+from askwise.service.core.reports.evaluation import Predicted, evaluation
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement
@@ -20,6 +23,8 @@ from askwise.service.files.table import Table, fault
 from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
 from askwise.service.serialization.write import named_rows, predicted_with_unsure
 from askwise.service.storage.output import Kind, Output
+
+log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 2048
 _UNSURE = PROVENANCE_PREFIX + "unsure"  # so that it is no feature when the file is read again
@@ -106,6 +111,20 @@ def predict_file(
     else:
         write_table(out, {"id": str, "text": str, **label_columns(trained, keep_answers)}, rows())
     return count, answers
+
+
+def evaluate_file(table: Table, models: Sequence[tuple[Ledger, Trained]]) -> Json:
+    """Scores one model, or compares two. It holds the file in memory."""
+    rows = list(table.rows)
+    if all(row.labels is None for row in rows):
+        raise InputError(f"no row of {table.path} has labels; --label-columns names their columns")
+    if any(name.startswith(PROBABILITY_PREFIX) for name, _ in table.columns):
+        log.warning("%s holds a model's labels, which count as the truth here", table.path)
+    predicted = (
+        Predicted.of(*each, map(Batch.of, _batches(replace(table, rows=iter(rows)), *each)))
+        for each in models
+    )
+    return evaluation([table.judged(row) for row in rows], *predicted)
 
 
 def label_columns(trained: Trained, keep_answers: bool) -> dict[str, type]:

@@ -209,7 +209,7 @@ class Sender:
 
     def _encoded(self, table: Table, row: Row, room: int) -> Encoded:
         if self._plan.labelled:
-            labels, plan = _judged(table, row), self._plan
+            labels, plan = table.judged(row), self._plan
             try:
                 self._check(row.instance, labels)
             except InputError as error:
@@ -242,13 +242,6 @@ def _in_groups(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
         raise
     if group:
         yield group
-
-
-def _judged(table: Table, row: Row) -> Labels | None:
-    if table.label_names and isinstance(row.labels, list):
-        # A bare list would deny the stream's other labels, of which the file knows nothing.
-        return dict.fromkeys(table.label_names, False) | dict.fromkeys(row.labels, True)
-    return row.labels
 
 
 class BudgetCheck:

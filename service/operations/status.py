@@ -117,7 +117,7 @@ def _quality_advice(
             needs.append(f"a larger budget: `askwise configure {budget_flags(limits)}`")
         which = f", which need {' and '.join(needs)}" if needs else ""
         yield f"it takes about {queries:,} more queries{which}"
-    yield "`askwise evaluate FILE` measures it now, on a file that has labels"
+    yield "to measure it now on a file that has labels: `askwise evaluate FILE`"
 
 
 def budget_left(transport: Transport, topics: Topics, ledger: Ledger) -> int:

@@ -207,7 +207,7 @@ def test_the_demo_runs_to_its_end_and_shows_its_progress(processes, visit):
     expect(page, "#budget").to_contain_text("Limit 6%: 12 used, 0 left")
     expect(page, "#by-label tr:has-text('billing')").to_contain_text("12 of 12")
     expect(page, "#curve polyline").to_have_count(1)
-    expect(page, "#curve").to_contain_text("harder than the stream")
+    expect(page, "#curve").to_contain_text("not only the hard ones")
     wait_for(lambda: "the last query" in demo.output, "the demo's last words")
     assert "12 answers: micro-F1 0." in demo.stop()
 

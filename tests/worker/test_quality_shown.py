@@ -2,9 +2,13 @@ import json
 import math
 import re
 
+import numpy as np
+import pytest
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
+from askwise.service.oracles.web.progress import ProgressView
+from askwise.service.view import View
 from askwise.service.worker.gauges import Gauges
 from askwise.service.worker.metrics import Metrics
 from support.stream import rows, truth
@@ -90,3 +94,18 @@ def test_every_label_is_estimated_before_any_audit_and_again_after_a_change(stre
     stream.drain(worker)
     weakest = stream.status()["label_estimates"]["labels"][0]
     assert weakest["label"] == "bug" and weakest["recall"] < 0.3
+
+
+def test_the_pages_curve_follows_the_model_and_not_its_hard_queries(stream):
+    worker, X = stream.worker(budget="150", max_pending=30), np.random.default_rng(0).random(4000)
+    noisy = np.where(abs(X - 0.5) < 0.05, np.arange(4000) % 2, X > 0.5)  # hard only at the border
+    stream.send([{"id": n, "features": [x]} for n, x in enumerate(X.tolist())])
+    stream.drain(worker)
+    while ids := list(worker.ledger.pending):
+        labels = (["bug" if noisy[int(id_)] else "billing"] for id_ in ids)
+        stream.answer(*({"id": id_, "labels": said} for id_, said in zip(ids, labels, strict=True)))
+        stream.drain(worker)
+    view = View(stream.transport, stream.settings())
+    view.follow()
+    curve = ProgressView(stream.transport, stream.topics, view).report()["curve"]
+    assert curve[-1] == (150, pytest.approx(0.95, abs=0.05))

@@ -80,13 +80,28 @@ def is_due(ledger: Ledger, trained: Trained, has_rows: bool, entry_bytes: int | 
 
 def estimate(ledger: Ledger, trained: Trained, unanswered: Features) -> Estimated:
     """Counts the decisions that are published, after targets and rules."""
-    counts, answers = _left_out(trained)
-    if len(unanswered):
-        prediction = trained.predict(unanswered)
-        counts += _counts(prediction.decisions, prediction.probabilities)
-    hits, predicted, present = map(tuple, counts.round(2).tolist())
+    (answered, answers), labelled = _left_out(trained), ledger.examples.labelled
+    prediction = trained.predict(unanswered)
+    others = _counts(prediction.decisions, prediction.probabilities)
+    # Each kind counts by its share of the stream, or the hard queries would outweigh the rest.
+    rest = max(ledger.seen({}) - labelled, len(unanswered))
+    whole = labelled / max(answers, 1) * answered + rest / max(len(unanswered), 1) * others
+    micro_f1 = _measures(*whole.sum(axis=1).tolist())["f1"] if len(unanswered) or not rest else None
+    hits, predicted, present = map(tuple, (answered + others).round(2).tolist())
     place = ledger.generation, ledger.revision, trained.start, trained.version
-    return Estimated(*place, len(unanswered), answers, hits, predicted, present)
+    return Estimated(*place, len(unanswered), answers, hits, predicted, present, micro_f1=micro_f1)
+
+
+def learning_curve(ledger: Ledger) -> list[tuple[int, float]]:
+    """The recorded estimates of the present decisions' micro-F1, by the number of answers."""
+    answered, is_present = ledger.examples.answered_by_version(), ledger.labels.decides_as_at
+    points = {
+        int(answered[entry.version]): entry.micro_f1
+        for _, _, entry in ledger.accepted
+        if isinstance(entry, Estimated) and entry.micro_f1 is not None
+        if entry.answers >= _FEWEST_NEW and is_present(entry.revision)
+    }
+    return sorted(points.items())
 
 
 def _left_out(trained: Trained) -> tuple[Floats, int]:

@@ -32,15 +32,40 @@ def mean_ratio(parts: Floats, wholes: Floats, weights: Floats) -> Estimate:
     """
     weights = weights.reshape(-1, 1)
     parts, wholes = (each.reshape(len(weights), -1) * weights for each in (parts, wholes))
-    part, whole = parts.sum(axis=0), wholes.sum(axis=0)
-    share = float(np.mean(part / whole))
-    rest = whole - wholes
-    left_out = np.divide(part - parts, rest, out=np.zeros_like(rest), where=rest > 0).mean(axis=1)
-    variance = (len(weights) - 1) * float(left_out.var())
+    share = float(np.mean(parts.sum(axis=0) / wholes.sum(axis=0)))
+    variance = (len(weights) - 1) * float(_left_out(parts, wholes).var())
     counted = weights[wholes.any(axis=1)]
     effective = float(counted.sum() ** 2 / np.square(counted).sum())  # Kish's size of the sample
     size = share * (1 - share) / variance if variance > 1e-12 and 0 < share < 1 else effective
     return estimate_of(share, size, stdtrit(max(effective - 1, 1), (1 + CONFIDENCE) / 2))
+
+
+def ratio_difference(first: tuple[Floats, Floats], second: tuple[Floats, Floats]) -> Estimate:
+    """The first ratio less the second, each given as its parts and wholes in the same rows.
+
+    As in Newcombe's method for paired shares, the ends are joined from those of the two intervals,
+    by a correlation that is lessened for continuity. So a few rows that differ prove little.
+    """
+    rows, cases = len(first[1]), np.count_nonzero(np.logical_or(first[1], second[1]))
+    one, other = (mean_ratio(*each, np.ones(rows)) for each in (first, second))
+    left_out = [_left_out(*(1.0 * side[:, None] for side in each)) for each in (first, second)]
+    (variance, covariance), (_, other_variance) = (rows - 1) * np.cov(left_out, bias=True)
+    covariance -= np.clip(covariance, 0, 0.5 / cases**2)
+    correlation = covariance / max(np.sqrt(variance * other_variance), 1e-12)
+
+    def margin(own: str, theirs: str) -> float:
+        x, y = abs(one[own] - one["estimate"]), abs(other[theirs] - other["estimate"])
+        return float(np.sqrt(max(0.0, x**2 + y**2 - 2 * correlation * x * y)))
+
+    margins = {"estimate": 0.0, "low": -margin("low", "high"), "high": margin("high", "low")}
+    return {end: round(one["estimate"] - other["estimate"] + by, 6) for end, by in margins.items()}
+
+
+def _left_out(parts: Floats, wholes: Floats) -> Floats:
+    """The mean ratio without each row in turn."""
+    rest = wholes.sum(axis=0) - wholes
+    ratios = np.divide(parts.sum(axis=0) - parts, rest, out=np.zeros_like(rest), where=rest > 0)
+    return np.asarray(ratios.mean(axis=1))
 
 
 def estimate_of(share: float, size: float, quantile: float) -> Estimate:

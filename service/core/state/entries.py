@@ -171,6 +171,7 @@ class Estimated:
     predicted: _Counts
     present: _Counts
     type: Literal["estimated"] = "estimated"
+    micro_f1: Annotated[float, Field(ge=0, le=1)] | None = None  # over all the instances
 
     def __post_init__(self) -> None:
         if not len(self.hits) == len(self.predicted) == len(self.present):

@@ -3,8 +3,7 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
+from askwise.service.core.reports.label_estimates import learning_curve
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.settings import target_of
 from askwise.service.operations.status import stream_status
@@ -15,9 +14,6 @@ from askwise.service.view import View
 
 _REST = 10  # times as long as the last report took, so that a long stream cannot slow the answers
 _DENIED_SECONDS = 60.0  # between two tries, each of which the broker logs
-_FEWEST_ANSWERS = 5
-_NARROWEST, _WIDEST = 25, 500
-_MOST_POINTS = 200
 
 
 class ProgressView:
@@ -65,28 +61,3 @@ def answers_by_label(ledger: Ledger) -> list[dict[str, Any]]:
         | ({"target": str(target)} if (target := target_of(ledger.config.decide, name)) else {})
         for name, n in named
     ]
-
-
-def learning_curve(ledger: Ledger) -> dict[str, Any]:
-    """Micro-F1 of the prediction recorded with each query, over a moving window of answers."""
-    counts = _agreements(ledger)
-    total = len(counts)
-    window = min(max(total // 5, _NARROWEST), _WIDEST)
-    sums = np.cumsum([(0, 0), *counts], axis=0)
-    points = []
-    for end in reversed(range(total, _FEWEST_ANSWERS - 1, -(1 + total // _MOST_POINTS))):
-        hits, positives = (sums[end] - sums[max(0, end - window)]).tolist()
-        if positives:
-            points.append((end, round(2 * hits / positives, 4)))
-    return {"window": window, "points": points}
-
-
-def _agreements(ledger: Ledger) -> list[tuple[int, int]]:
-    """For each answered query, in order: its true positives, and predicted plus actual ones."""
-    counts = []
-    for id, example in ledger.examples.by_id.items():
-        present, judged = example.consensus
-        if judged and (query := ledger.queries.first.get(id)):
-            predicted = ledger.predicted(query.asked) & judged
-            counts.append((len(predicted & present), len(predicted) + len(present)))
-    return counts

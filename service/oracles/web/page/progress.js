@@ -52,13 +52,14 @@ function quality({ status }) {
   if (!status) return null;
   const { needed, audits, micro_f1, macro_f1, macro_labels, hamming_loss } = status.quality;
   const lack = status.config.audit_share ? `${needed} more answers to audits are needed` : "audits are turned off";
+  const advice = status.quality_advice.map((line) => note(`${line[0].toUpperCase()}${line.slice(1).replaceAll("`", "")}.`));
   const measures = [
     el("p", { class: "figure" }, micro_f1 && el("b", {}, micro_f1.estimate.toFixed(2)), ` micro-F1 ${span(micro_f1)}`),
     note(`Macro-F1: ${estimate(macro_f1)}${macro_f1 ? `, over ${number(macro_labels)} of the labels` : ""}.`),
     note(`Hamming loss: ${estimate(hamming_loss, 4)}.`),
     note(`With 90% intervals, from ${audits} recent audits: queries drawn at random from the stream.`),
   ];
-  return panel("quality", "Quality", needed ? el("p", {}, `Not enough yet: ${lack}.`) : measures, worth(status.learning));
+  return panel("quality", "Quality", needed ? [el("p", {}, `Not enough yet: ${lack}.`), advice] : measures, worth(status.learning));
 }
 
 function worth(learning) {
@@ -78,17 +79,18 @@ function qualityByLabel({ status }) {
   return panel("quality-by-label", "Quality by label, from audits", rows.length ? table : el("p", {}, "Not enough yet."));
 }
 
-function curve({ curve: learning }) {
-  if (!learning) return null;
+function curve({ curve: points, status }) {
+  if (!points) return null;
   const width = $("progress").clientWidth - 40;
+  const lack = status.config.model === "kernel" ? "It starts after a few answers." : "Only the default model can estimate it.";
   return panel(
     "curve",
     "Learning curve",
-    learning.points.length ? lineChart(learning.points, width, "answers") : el("p", {}, "It starts after a few answers."),
+    points.length ? lineChart(points, width, "answers") : el("p", {}, lack),
     note(
-      `How well the model's prediction, recorded when it asked, agreed with the answer: micro-F1 over the last ` +
-        `${learning.window} answers. The model chooses queries that it finds hard, so they are harder than the ` +
-        `stream. Accepting suggestions unread raises the curve.`,
+      "The model's estimate of its micro-F1 over all instances, not only the hard ones that it asks about. It goes by " +
+        "the answers, each left out in turn, and by its probabilities for the others. No audit has checked it, and " +
+        "accepting suggestions unread raises it.",
     ),
   );
 }
