@@ -114,6 +114,11 @@ def test_saved_learner_format_4_with_targets_and_rules():
     assert learner._ledger.config.label_drift
 
 
+def test_journal_5_marks_a_backlogs_audits_and_estimates_micro_f1():
+    ledger = folded("journal_5.jsonl")
+    assert ledger.first_query("t-12").of_backlog and ledger.estimate.micro_f1 == 0.6139
+
+
 def test_a_model_without_data_of_the_first_edition_predicts_the_same():
     model = Predictor(HERE / "without_data_4_edition_1.askwise")
     then = [[0.99634, 0.00132, 0.00133], [0.00025, 0.96591, 0.9659]]

@@ -115,6 +115,8 @@ def test_second_opinions_are_said_to_wait_for_a_spent_budget(stream):
     assert f"{waiting} instances wait for the budget, which is spent" in askwise(stream, "status")
     askwise(stream, "configure", "--budget", "100")
     assert "for the budget" not in askwise(stream, "status")
+    stream.drain(worker)
+    assert sum(query["reason"] == "second-opinion" for query in stream.queries()) == waiting
 
 
 def test_reviews_are_said_to_wait_for_a_spent_budget(stream):
