@@ -156,7 +156,7 @@ def test_an_empty_string_in_json_is_no_answer():
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        (["t.csv"], "needs the label names"),
+        (["t.csv", "--ignore-columns", "labels"], "needs the label names"),
         (["-", "--labels", LABELS], "not a file that can be read again"),
         (["t.csv", "--labels", LABELS, "--out", "./t.csv"], "would replace the file"),
         (["t.csv", "--labels", LABELS, "--out", "t.xlsx"], "must end in .csv"),
