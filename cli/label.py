@@ -1,17 +1,18 @@
 """askwise label"""
 
 import logging
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument, Exit, Option, echo
 
 from askwise.cli import file_options, options
 from askwise.cli.options import flag
 from askwise.cli.stream_options import takes_stream_flags
-from askwise.service.errors import InputError, printable
+from askwise.service.errors import InputError, printable, quoted
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
@@ -23,8 +24,13 @@ if TYPE_CHECKING:
 @takes_stream_flags
 def label(
     file: Annotated[Path, Argument(metavar="FILE", help=f"{file_options.FORMAT_NAMES}.")],
+    until: Annotated[
+        list[str] | None,
+        flag("TARGET", False, 'Stop at "f1>=0.9", "rows>=0.9" or "recall:LABEL>=0.9"; or off.'),
+    ] = None,
     budget: Annotated[
-        list[str] | None, flag("LIMIT", "300", "Queries over all sittings: 500, or 10% of rows.")
+        list[str] | None,
+        flag("LIMIT", "300, or 2000 with --until", "Queries in all sittings: 500, or 10% of rows."),
     ] = None,
     out: Annotated[
         Path | None, flag("FILE", "NAME.labelled.csv", ".csv, .jsonl or .parquet.")
@@ -49,15 +55,19 @@ def label(
     stream: dict[str, Any],
     reading: "ReadOptions",
 ) -> None:
-    """Label a file: answer the rows that teach the model most, and it labels the rest.
+    """Label a file: answer some rows, have a model label the rest, and learn how good that is.
 
     Stop with Ctrl-C at any time. Run it again to go on, also after the file has grown.
+    With --until, the exit status is 0 if the target is met, 3 if the budget ended first,
+    and 4 if it was stopped early.
     """
     from askwise.service.process import stop_on_signals
 
     stop = stop_on_signals()
 
     from askwise.cli.label_sitting import Conductor
+    from askwise.service.core.finishing.goals import read_goals
+    from askwise.service.core.state.labels import LabelHistory
     from askwise.service.labelling.folder import (
         Folder,
         for_backlog,
@@ -67,6 +77,7 @@ def label(
         without_shares,
     )
     from askwise.service.labelling.output import LabelledFile, destination
+    from askwise.service.labelling.report import ReportFiles
     from askwise.service.labelling.sitting import sitting_at
     from askwise.service.operations.configure import spelled_changes
     from askwise.service.process import start_logging
@@ -92,15 +103,21 @@ def label(
             raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
         settings = settings.model_copy(update={"labels": load_settings(None, labels=names).labels})
         echo(f"The labels are those in the file: {printable(', '.join(names))}.", err=True)
-    if not folder.log.exists():  # a file that is refused leaves no folder behind
+    targets = _targets(until)
+    if not folder.log.exists():  # what is refused leaves no folder behind
         for_backlog(file, replace(given, known_labels=lambda: settings.labels))
+        (first := LabelHistory()).add(1, settings.labels, {}, ())
+        read_goals(targets, first)
+    reports = ReportFiles(file, out, folder)
 
     def configure(transport: "Transport", journal: "Journal") -> None:
         nonlocal reading
         known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
         reading = for_backlog(file, known)
         wanted = without_shares(settings, file, reading)
-        changes = record_settings(transport, journal, wanted, stream.keys(), folder.labels)
+        changes = record_settings(
+            transport, journal, wanted, stream.keys(), folder.labels, bool(targets)
+        )
         if "labels" in stream:
             folder.remember_labels(settings.labels)
         folder.remember_reading(file, given)
@@ -113,12 +130,27 @@ def label(
         )
 
     with folder.held(file), sitting_at(settings, configure) as sitting:
-        output = LabelledFile(file, reading, out, folder, settings.top_probabilities)
+        if until:
+            sitting.aim(targets)
+        output = LabelledFile(file, reading, out, folder, settings.top_probabilities, reports)
         conductor = Conductor(output, sitting, stop)
         if function:
             conductor.by_function(function)
         else:
             conductor.on_the_page(folder, browser)
+    if conductor.exit_status:
+        raise Exit(conductor.exit_status)
+
+
+def _targets(until: list[str] | None) -> list[str]:
+    targets = [] if until == ["off"] else until or []
+    if cut := next(
+        (each for each in targets if re.fullmatch(r"f1|rows|recall:[^>≥]*", each)), None
+    ):
+        raise InputError(
+            f"--until needs a level, and quotes for the shell: {quoted(cut + '>=0.9')}"
+        )
+    return targets
 
 
 def _warn_only_once() -> None:

@@ -11,7 +11,9 @@ from threading import Event, Thread
 from typer import echo
 
 from askwise.cli.console import counted, progress_bar
+from askwise.cli.label_progress import Progress
 from askwise.cli.oracles import exit_soon
+from askwise.service.core.reports.words import in_words
 from askwise.service.errors import AskwiseError, InputError
 from askwise.service.files import open_table
 from askwise.service.http import serving
@@ -41,7 +43,9 @@ class Conductor:
     def __init__(self, output: LabelledFile, sitting: Sitting, stop: Event) -> None:
         self._output, self._sitting, self._stop = output, sitting, stop
         self._settings = sitting.settings
-        self._written: tuple[int, ...] | None = None
+        self._written: object = None
+        self._progress = Progress(sitting)
+        self.exit_status = 0
 
     def on_the_page(self, folder: Folder, browser: bool) -> None:
         sitting, settings, stop = self._sitting, self._settings, self._stop
@@ -65,7 +69,8 @@ class Conductor:
         with closing(Answering(sitting, function)) as oracle, self._reading(hurried=False):
             with progress_bar("Asking the function") as update:
                 while not stop.is_set() and oracle.failed_in_a_row < _FAILURES_IN_A_ROW:
-                    update(sitting.ledger.account.spent, sitting.total())
+                    update(sitting.ledger.account.spent, self._progress.expected_total())
+                    self._progress.tell()
                     if not oracle.step():
                         if sitting.is_finished():
                             break
@@ -82,7 +87,7 @@ class Conductor:
         self._write()
         is_broken = oracle.failed_in_a_row >= _FAILURES_IN_A_ROW
         if oracle.may_have_hung:
-            exit_soon(int(is_broken))
+            exit_soon(int(is_broken) or self.exit_status)
         if oracle.failed:
             _say(
                 f"The function failed on {counted(oracle.failed, 'row')}. `askwise dead-letters "
@@ -109,14 +114,18 @@ class Conductor:
 
     def _serve(self, oracle: WebOracle) -> None:
         """The page outlasts the budget, so that the last answers can be undone too."""
-        sitting = self._sitting
+        sitting, ended_at = self._sitting, None
         while not self._stop.is_set():
             oracle.is_being_fed = not sitting.is_read
             self._go_on(oracle.step)
-            finished = sitting.is_finished()
-            oracle.say_when_empty(_outlook(sitting) if finished else None)
-            if finished and self._write():
-                _say("The page stays open for corrections until Ctrl-C.")
+            if not sitting.is_finished():
+                oracle.say_when_empty(None)
+                self._progress.tell()
+            elif ended_at != sitting.ledger.offset:
+                ended_at, report = sitting.ledger.offset, sitting.standing().report
+                oracle.say_when_empty(self._progress.for_the_page(report))
+                if self._write():
+                    _say("The page stays open for corrections until Ctrl-C.")
 
     def _go_on(self, wait: Callable[[float], object]) -> None:
         """`wait` returns whether something came, which goes before the rest of the file."""
@@ -151,14 +160,16 @@ class Conductor:
     def _write(self) -> bool:
         """False if the file already says all that is known."""
         (sitting := self._sitting).learn()
-        ledger, trained, path = sitting.ledger, sitting.standing().trained, self._output.path
-        state = ledger.revision, ledger.generation, ledger.examples.version
+        ledger, standing, path = sitting.ledger, sitting.standing(), self._output.path
+        trained, reports = standing.trained, self._output.reports
+        state = ledger.revision, ledger.generation, ledger.examples.version, standing.report
         if self._written == state:
             return False
         self._written = state
         self._keep_edits()
         with progress_bar(f"Writing {path.name}") as update:
             tally = self._output.write(sitting.register, ledger, trained, update)
+        _, report, why_none = reports.write(standing, ledger, tally.sources.total())
         parts = [f"{n:,} {what}" for key, what in _SOURCES.items() if (n := tally.sources[key])]
         echo(f"Wrote {counted(tally.sources.total(), 'row')} to {path}: {', '.join(parts)}.")
         if not trained.version:
@@ -166,20 +177,15 @@ class Conductor:
         if tally.orphans:
             gone = f"{counted(tally.orphans, 'answered row')} changed or left the file"
             echo(f"{gone}; the model still knows them, and `askwise export` has them.")
-        echo(_outlook(sitting))
+        if report:
+            echo(
+                f"\n{in_words(report).text()}\nThe report is in {reports.page} and {reports.json}."
+            )
+        else:
+            echo(f"There is no report on its quality: {why_none}.")
+        echo(self._progress.next_step(report))
+        self.exit_status = self._progress.exit_status(report)
         return True
-
-
-def _outlook(sitting: Sitting) -> str:
-    used, total = sitting.ledger.account.spent - len(sitting.ledger.pending), sitting.total()
-    if not sitting.is_finished():
-        of = "" if total is None else f" of {total:,}"
-        return f"Queries done: {used:,}{of}. Run the command again to go on."
-    if sitting.is_spent():
-        return "The budget is spent. Run the command again with a larger --budget to go on."
-    if sitting.labelled_rows == sitting.read_rows:
-        return "Every row has labels. To be asked anyway, give --ignore-columns and a new --state."
-    return "No row is left to ask about."
 
 
 def _page_of(sitting: Sitting) -> WebOracle:

@@ -11,7 +11,7 @@ from typer import Option
 from askwise.cli import options
 from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import lack_of_budget
-from askwise.service.errors import quoted
+from askwise.service.errors import printable, quoted
 
 _LABELS_SHOWN = 12
 _HALF_JUDGED = "{half_judged:,}, still open for their other labels"
@@ -38,12 +38,19 @@ def status(
     open_stream: options.OpenStream,
 ) -> None:
     """Show what a stream has seen, asked and learned, and what is left of its budget."""
+    from askwise.service.core.reports.words import in_words
     from askwise.service.operations.status import stream_status, target_status
+    from askwise.service.transports import labelling_folder
 
     with open_stream.or_folder() as stream:
         with progress_bar("Reading the journal") as update:
             ledger, found = stream.view(update)
         report = stream_status(stream.transport, stream.topics, ledger)
+        if folder := labelling_folder(stream.transport, stream.settings):
+            from askwise.service.labelling.folder import Folder
+            from askwise.service.labelling.report import last_report
+
+            report["report"], report["why_no_report"] = last_report(Folder(folder), ledger)
         report["targets"] = target_status(ledger, stream.settings)
     report["answers_waiting"] = None if found.refusal else found.answers
     if as_json:
@@ -52,6 +59,10 @@ def status(
     flags = open_stream.flags | {"config": open_stream.config}
     for heading, value in [*_lines(report), *suspect_lines(report["suspects"], flags)]:
         print(f"{heading:<15}{value}")
+    if on_output := report.get("report"):
+        print(f"\nThe labels in {printable(on_output['output'])}:\n{in_words(on_output).text()}")
+    elif folder:
+        print(f"{'report':<15}none: {report['why_no_report']}; run `askwise label` again")
 
 
 def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:

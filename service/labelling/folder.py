@@ -39,6 +39,7 @@ _ROWS_AT_ONCE = 2048
 _NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record", "to_be_labelled")
 # A file's rows are drawn at random, so a change in them over time would be a false alarm.
 _DEFAULTS = {"budget": ("300",), "max_pending": 4, "drift": False}
+_WITH_A_TARGET = {"budget": ("2000",)}  # it seldom takes fewer than 300, and a call may cost money
 _HOW_RECORDS_ARE_READ = (
     *("id_field", "text_fields", "feature_fields", "meta_fields", "id_from"),
     *("only_where", "skip_where", "decoder", "schema_registry", "start_from"),
@@ -77,6 +78,11 @@ class Folder:
         """As the command last gave them, whatever has become of the stream's labels since."""
         return tuple(self._notes.get("labels", ()))
 
+    @property
+    def report(self) -> dict[str, Any]:
+        """What is known of the report on the last output."""
+        return dict(self._notes.get("report", {}))
+
     def reading(self, given: ReadOptions) -> ReadOptions:
         """Flags of earlier sittings hold until given anew, or rows would come out as other rows."""
         flags = self._notes.get("reading", {}) | _flags_of(given)
@@ -95,9 +101,12 @@ class Folder:
         self._remember(port=port)
 
     def remember_output(self, path: Path, labels: Sequence[str], rows: bytes) -> None:
-        outputs = self._notes.get("outputs", {}) | {path.name: _digest(path)}
+        outputs = self._notes.get("outputs", {}) | {path.name: digest(path)}
         Output(self._rows_path, OWN_STATE).write(rows)
         self._remember(outputs=outputs, output_labels=labels)
+
+    def remember_report(self, note: Json) -> None:
+        self._remember(report=note)
 
     def last_output(self) -> tuple[Sequence[str], bytes]:
         """Its labels and rows, as `remember_output` was given them."""
@@ -106,7 +115,7 @@ class Folder:
 
     def wrote(self, path: Path) -> bool:
         """Whether the file is still as a sitting left it."""
-        return _digest(path) in self._notes.get("outputs", {}).values()
+        return digest(path) in self._notes.get("outputs", {}).values()
 
     @contextmanager
     def held(self, file: Path) -> Iterator[None]:
@@ -129,7 +138,7 @@ class Folder:
         Output(self._notes_path, OWN_STATE).write(to_json(self._notes, indent=2))
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 
@@ -198,6 +207,7 @@ def record_settings(
     settings: Settings,
     flags: Collection[str],
     given_before: Sequence[str] = (),
+    has_target: bool = False,
 ) -> dict[str, tuple[Any, Any]]:
     """The first sitting records all its settings, and a later one its flags. Returns the latter.
 
@@ -205,7 +215,8 @@ def record_settings(
     """
     ledger = journal.ledger
     if not ledger.revision:
-        reconfigure(journal, settings.model_copy(update=_DEFAULTS | settings.stream_changes()))
+        defaults = _DEFAULTS | (_WITH_A_TARGET if has_target else {})
+        reconfigure(journal, settings.model_copy(update=defaults | settings.stream_changes()))
         return {}
     # The same command again must not undo what was done to the labels in other ways.
     given_before = given_before or ledger.labels.revisions[1].names

@@ -26,6 +26,7 @@ from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_tabl
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
 from askwise.service.files.writing import SUFFIXES, output_format, write_lines, write_table
 from askwise.service.labelling.folder import Folder
+from askwise.service.labelling.report import ReportFiles
 from askwise.service.labelling.rows import Register, written_labels
 from askwise.service.operations.predict import KeptAnswers, label_cells, label_columns
 from askwise.service.storage.output import OWN_STATE, Kind, Output
@@ -84,6 +85,7 @@ class LabelledFile:
     path: Path
     folder: Folder
     top_probabilities: int
+    reports: ReportFiles
 
     def write(
         self, register: Register, ledger: Ledger, trained: Trained, progress: OnProgress
@@ -105,6 +107,7 @@ class LabelledFile:
                 written.add(row := _beside(record, ours), id_)
                 yield row
 
+        self.reports.remove()
         if kind == "jsonl":
             write_lines(output, rows())
         else:
@@ -118,6 +121,7 @@ class LabelledFile:
         try:
             if not path.exists() or not path.stat().st_size or self.folder.wrote(path):
                 return None
+            self.reports.remove()
             kept = Kept(path.rename(free_name(path, "kept", path.suffix)))
         except OSError as error:
             raise InputError(f"cannot move {path} out of the way: {error.strerror}") from None

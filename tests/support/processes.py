@@ -63,16 +63,16 @@ class Process:
 
         return wait_for(find, f"a log line with {pattern!r}")
 
-    def finish(self):
-        """Wait for a successful end, and return the standard output."""
-        assert self._process.wait(PATIENCE) == 0, self.log
+    def finish(self, exit_code=0):
+        """Wait for its end, and return the standard output."""
+        assert self._process.wait(PATIENCE) == exit_code, self.log
         return self.output
 
-    def stop(self):
-        """SIGTERM must end it with exit code 0."""
+    def stop(self, exit_code=0):
+        """SIGTERM must end it."""
         assert self._process.poll() is None, f"it had already ended:\n{self.log}"
         self._process.terminate()
-        return self.finish()
+        return self.finish(exit_code)
 
     def kill(self):
         self._process.kill()

@@ -4,7 +4,7 @@ The terminal and the report's page both lay out these words, so they cannot say 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from askwise.service.errors import printable
@@ -19,6 +19,8 @@ _KEY = (
     "labels, and is 1 when no label is wrong or missing."
 )
 _RANGES = "A range in brackets holds the true figure about 9 times in 10."
+_MEASURES = {"f1": "micro-F1", "rows": "the share of rows that are exactly right"}
+_NAMED = 5
 
 
 class Words(NamedTuple):
@@ -27,16 +29,17 @@ class Words(NamedTuple):
     findings: list[str]
     table: list[tuple[str, ...]]  # the header, and then the labels, the commonest first
     notes: list[str]
+    verdict: list[str]  # on the targets, if there are any
 
     def text(self, most_labels: int = 20) -> str:
         """For a terminal."""
-        rows = [[printable(cell) for cell in row] for row in self.table[: most_labels + 1]]
+        rows = self.table[: most_labels + 1]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if more := len(self.table) - len(rows):
             lines.append(f"  and {more:,} more, which the JSON has")
-        parts = (map(printable, self.findings), lines, map(printable, self.notes))
-        return "\n\n".join("\n".join(part) for part in parts)
+        parts = filter(None, (self.findings, lines, self.notes, self.verdict))
+        return "\n\n".join("\n".join(map(printable, part)) for part in parts)
 
 
 def in_words(report: Report) -> Words:
@@ -49,7 +52,54 @@ def in_words(report: Report) -> Words:
         (name, spelled(row["count"], "rows"), spelled(row["precision"]), spelled(row["recall"]))
         for name, row in commonest_first(report)
     ]
-    return Words(findings, [_HEADER, *table], [_KEY, _RANGES])
+    notes = [_KEY, _RANGES, *(_basis(report) if "checks" in report else ())]
+    return Words(findings, [_HEADER, *table], notes, list(_verdict(report)))
+
+
+def roughly(answers: int) -> int:
+    """A forecast is no more exact than this. It is rounded up."""
+    step: int = 10 ** max(1, len(str(answers)) - 2)
+    return max(1, math.ceil(answers / step)) * step
+
+
+def _verdict(report: Report) -> Iterator[str]:
+    for each in report.get("targets", ()):
+        target, estimate = each["target"], each["estimate"]
+        measure, _, level = target.rpartition(">=")
+        name = _MEASURES.get(measure) or f"the recall of {measure.partition(':')[2]!r}"
+        about, least = (
+            f"{math.floor(1000 * x + 1e-6) / 1000:g}" for x in (estimate, each["at_least"])
+        )
+        if each["met"]:
+            yield f"The target {target} is met: {name} is at least {least}, with 95% confidence."
+        elif estimate >= float(level):
+            doubt = f"but the check shows only that it is at least {least}"
+            yield f"The target {target} is not met yet: {name} is about {about}, {doubt}."
+        else:
+            yield f"The target {target} is not met: {name} is about {about}."
+    if report.get("more_answers"):
+        yield f"A rough forecast is that it takes {roughly(report['more_answers']):,} more answers."
+
+
+def _basis(report: Report) -> Iterator[str]:
+    rows, answered = report["rows"], report["answered_rows"]
+    said = f"Rows in the file: {rows:,}. Answered: {answered:,}."
+    if report["checks"]:
+        said += f" The rest is judged by a random check, which took {report['checks']:,} answers."
+    yield said
+    if left_out := report.get("rows_left_out"):
+        yield f"Rows left out of these figures, as erased or too long to ask about: {left_out:,}."
+    names = [repr(name) for name in report["truth"] if name]
+    others = len(names[_NAMED:])
+    whose = ", ".join(names[:_NAMED]) + f" and {others:,} more" * bool(others)
+    yield (
+        f"The report takes the answers{f' of {whose}' * bool(whose)} as the truth. "
+        "It cannot see their mistakes."
+    )
+    checks, unjudged = report["skipped_checks"], report["skipped_rows"]
+    skipped = f"Skipped or only partly answered: {unjudged:,} of the rows, {checks:,} in the check."
+    counted = f"Such rows count as {report['skipped_count_as']}."
+    yield f"{skipped} {counted}" if checks or unjudged else "No check was skipped."
 
 
 def commonest_first(report: Report) -> list[tuple[str, Mapping[str, Figure]]]:

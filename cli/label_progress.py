@@ -1,0 +1,83 @@
+"""How far a sitting has come and what is left to do, as told to people and to scripts."""
+
+from typer import echo
+
+from askwise.cli.console import counted
+from askwise.service.core.reports.words import Report, in_words, roughly
+from askwise.service.errors import printable
+from askwise.service.labelling.sitting import Sitting
+
+_NOT_MET, _STOPPED_EARLY = 3, 4  # 1 is an error, and 2 a wrong command line
+_ANSWERS_A_LINE, _GROWTH_A_LINE = 50, 1.1
+_MARGIN = 1.25  # over the forecast, for a budget that is suggested
+_FOR_A_REPORT = 100  # answers
+_NONE_LEFT = "No row is left to ask about."
+
+
+class Progress:
+    def __init__(self, sitting: Sitting) -> None:
+        self._sitting = sitting
+        self._was_checking, self._next_line = False, 0.0
+
+    def tell(self) -> None:
+        """A line when a check begins or ends, and now and then on the way to a target."""
+        outlook, done = self._sitting.outlook(), self._done()
+        is_due = outlook.targets and done >= self._next_line
+        if self._sitting.is_finished() or not (is_due or outlook.is_checking != self._was_checking):
+            return
+        self._was_checking = outlook.is_checking
+        self._next_line = max(done + _ANSWERS_A_LINE, done * _GROWTH_A_LINE)
+        parts = ["checking random rows" if outlook.is_checking else "teaching the model"]
+        for target in outlook.targets:
+            estimate = outlook.estimates.get(target)
+            parts.append(f"for {target}" if estimate is None else f"at {estimate:.2f} for {target}")
+        echo(printable(f"{self._count()}; {', '.join(parts)}.{self._forecast()}"), err=True)
+
+    def expected_total(self) -> int | None:
+        more, total = self._sitting.outlook().more_answers, self._sitting.total()
+        return total if more is None else min(self._done() + more, total or self._done() + more)
+
+    def for_the_page(self, report: Report | None) -> str:
+        words = in_words(report) if report else None
+        said = words.verdict or [f"{each}." for each in words.findings] if words else []
+        return " ".join([*said, self.next_step(report)])
+
+    def next_step(self, report: Report | None) -> str:
+        sitting, done = self._sitting, self._done()
+        if sitting.is_read and sitting.labelled_rows == sitting.read_rows:
+            return (
+                "Every row has labels. To be asked anyway, give --ignore-columns and a new --state."
+            )
+        if report and report["answered_rows"] + report["skipped_rows"] == report["rows"]:
+            return _NONE_LEFT
+        if not sitting.is_finished():
+            forecast = "" if report else self._forecast()
+            return f"{self._count()}.{forecast} Run the command again to go on."
+        if report and report["met"]:
+            return f"That took {counted(done, 'answer')}."
+        if sitting.outlook().is_met:
+            return "Run the command again for a new report."
+        if not sitting.is_spent():
+            return _NONE_LEFT
+        more = sitting.outlook().more_answers or (0 if report else _FOR_A_REPORT)
+        budget = (
+            f"--budget {roughly(done + round(_MARGIN * more))}" if more else "a larger --budget"
+        )
+        return f"The budget is spent. Run the command again with {budget} to go on."
+
+    def exit_status(self, report: Report | None) -> int:
+        if not self._sitting.outlook().targets or (report and report["met"]):
+            return 0
+        has_ended = self._sitting.is_finished() and not self._sitting.outlook().is_met
+        return _NOT_MET if has_ended else _STOPPED_EARLY
+
+    def _done(self) -> int:
+        return self._sitting.ledger.account.spent - len(self._sitting.ledger.pending)
+
+    def _count(self) -> str:
+        done, total = self._done(), self._sitting.total()
+        return f"Queries done: {done:,}{f' of {total:,}' if total and total >= done else ''}"
+
+    def _forecast(self) -> str:
+        more = self._sitting.outlook().more_answers
+        return f" Roughly {roughly(more):,} more are needed." if more else ""
