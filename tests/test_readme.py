@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from askwise.evaluation.measures import micro_f1
+from support.backlog import texts, write_csv
 from support.data import ROOT
 from support.processes import Processes, wait_for
 from support.public_topics import public_topics
@@ -43,6 +44,15 @@ def test_the_three_commands(processes, tmp_path):
     wait_for_two_answers(processes)
     worker.stop()
     oracle.stop()
+
+
+@pytest.mark.slow
+def test_the_commands_for_a_file(processes, tmp_path):
+    write_csv(tmp_path / "tickets.csv", ["text"], zip(texts(300)))
+    (tmp_path / "mine.py").write_text("def bug(q): return ['bug'] * ('crash' in str(q['instance']))")
+    label, review = (shlex.split(line, comments=True)[1:] for line in example("sh", "askwise label").splitlines())
+    assert "f1>=0.9 is met" in processes.askwise(*label, "--oracle", "mine:bug").finish()
+    assert "Unanswered rows" in processes.askwise(*review).finish()
 
 
 def test_the_python_example():

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from askwise.service.errors import InputError
-from support.backlog import LABELS, WORDS, broker, label, read_csv, run, status, write_csv
+from support.backlog import LABELS, WORDS, broker, label, ledger, read_csv, run, status, write_csv
 from support.processes import Processes, wait_for
 from support.web import Annotator
 
@@ -132,12 +132,10 @@ def test_a_wrong_target_is_refused_before_any_work(target, cause):
 
 
 def correct_a_check():
-    answered = [row for row in read_csv(OUTPUT) if row["provenance:source"] == "answer"]
-    fixes = [
-        {"id": row["id"], "labels": sorted(set(WORDS) - set(truth(row["id"])))} for row in answered[:9]
-    ]
-    Path("fixes.jsonl").write_text("\n".join(map(json.dumps, fixes)))
-    run("send", "fixes.jsonl", "--answers", "--overrule", *AT)
+    id_, query = list(ledger("t.csv").queries.first.items())[-1]
+    fix = {"instance": query.asked.instance.to_json(), "labels": [*WORDS.keys() - truth(id_)]}
+    Path("fix.jsonl").write_text(json.dumps(fix))
+    run("send", "fix.jsonl", "--labelled", "--overrule", *AT)
 
 
 CHANGES = {
@@ -254,7 +252,7 @@ def test_a_person_reaches_a_target_across_a_stop_and_a_kill_in_the_check(tmp_pat
     report = saved_report()
     assert report["met"] and true_f1() >= 0.85
     assert len({card["id"] for card in cards}) == len(cards) == report["answers"] < 200
-    checks = cards[-report["checks"] :]
-    assert len(cards) - len(checks) < 58
+    checks = cards[ledger("t.csv").plan.freeze.spent :]
+    assert len(cards) - len(checks) < 58 < len(cards)
     assert not any(card["suggested"] or card["probabilities"] for card in checks)
     assert any(card["probabilities"] for card in cards)
