@@ -67,6 +67,7 @@ def label(
 
     from askwise.cli.label_sitting import Conductor
     from askwise.service.core.finishing.goals import read_goals
+    from askwise.service.core.state.config import StreamConfig
     from askwise.service.core.state.labels import LabelHistory
     from askwise.service.labelling.folder import (
         Folder,
@@ -106,7 +107,7 @@ def label(
     targets = _targets(until)
     if not folder.log.exists():  # what is refused leaves no folder behind
         for_backlog(file, replace(given, known_labels=lambda: settings.labels))
-        (first := LabelHistory()).add(1, settings.labels, {}, ())
+        (first := LabelHistory()).add(1, StreamConfig(labels=settings.labels), {})
         read_goals(targets, first)
     reports = ReportFiles(file, out, folder)
 

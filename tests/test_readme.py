@@ -49,8 +49,12 @@ def test_the_three_commands(processes, tmp_path):
 @pytest.mark.slow
 def test_the_commands_for_a_file(processes, tmp_path):
     write_csv(tmp_path / "tickets.csv", ["text"], zip(texts(300)))
-    (tmp_path / "mine.py").write_text("def bug(q): return ['bug'] * ('crash' in str(q['instance']))")
-    label, review = (shlex.split(line, comments=True)[1:] for line in example("sh", "askwise label").splitlines())
+    (tmp_path / "mine.py").write_text(
+        "def bug(q): return ['bug'] * ('crash' in str(q['instance']))"
+    )
+    label, review = (
+        shlex.split(line, comments=True)[1:] for line in example("sh", "askwise label").splitlines()
+    )
     assert "f1>=0.9 is met" in processes.askwise(*label, "--oracle", "mine:bug").finish()
     assert "Unanswered rows" in processes.askwise(*review).finish()
 

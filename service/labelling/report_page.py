@@ -21,8 +21,8 @@ _STYLE = """
     --accent: #4fd1bd; --warn: #f3c579; }
 }
 @media print { :root { font-size: 10pt; } }
-body { min-width: 34rem; max-width: 54rem; margin: 2rem auto; padding: 0 1rem; background: var(--page);
-  color: var(--ink); overflow-wrap: anywhere; }
+body { min-width: 34rem; max-width: 54rem; margin: 2rem auto; padding: 0 1rem;
+  background: var(--page); color: var(--ink); overflow-wrap: anywhere; }
 h1 { font-size: 1.45rem; }
 h2 { font-size: 1.05rem; margin: 1.6rem 0 .4rem; }
 p { margin: .45rem 0; }

@@ -46,7 +46,7 @@ def rows():
 
 def test_an_untouched_output_is_replaced_with_no_word(rows):
     assert "kept as" not in sit("--budget", 16)
-    assert sorted(path.name for path in Path().glob("t.labelled*")) == [OUT.name]
+    assert [path for path in Path().glob("t.labelled*") if ".report." not in path.name] == [OUT]
 
 
 def test_edits_are_kept_and_can_be_taken_as_corrections(rows):

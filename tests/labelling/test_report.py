@@ -79,12 +79,16 @@ def saved_report():
         if figures["precision"]:
             count, precision, recall = (each["estimate"] for each in figures.values())
             given = sum(name in row["labels"].split("|") for row in rows)
-            assert count * recall == pytest.approx(given * precision, abs=0.1 + report["rows_left_out"])
+            assert count * recall == pytest.approx(
+                given * precision, abs=0.1 + report["rows_left_out"]
+            )
     return report
 
 
 def true_f1():
-    pairs = [(set(filter(None, r["labels"].split("|"))), set(truth(r["id"]))) for r in read_csv(OUTPUT)]
+    pairs = [
+        (set(filter(None, r["labels"].split("|"))), set(truth(r["id"]))) for r in read_csv(OUTPUT)
+    ]
     return sum(2 * len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs)
 
 
@@ -210,7 +214,9 @@ main()
 """
     before = OUTPUT.read_bytes()
     with Processes(tmp_path) as processes:
-        processes.python("-c", dying, "label", "t.csv", "--decide", "bug=0.95", *BY_TRUTH).finish(-9)
+        processes.python("-c", dying, "label", "t.csv", "--decide", "bug=0.95", *BY_TRUTH).finish(
+            -9
+        )
     assert OUTPUT.read_bytes() != before and saved_report() is None
     label("t.csv", *BY_TRUTH)
     assert saved_report()
