@@ -74,6 +74,8 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     held = lack_of_budget(report["to_ask_again"], report["budget_left"])
     forgotten = report["drift"]["forgotten"]
     erased = f"{counted(report['erased'], 'id')}, with {report['erased_queries']:,} of the queries"
+    audited = _quality_lines(report["quality"], config["audit_share"])
+    audited += [("", advice) for advice in report["quality_advice"]]
     return [
         ("stream", f"{report['name']} (revision {report['revision']})"),
         ("labels", ", ".join(labels[:_LABELS_SHOWN]) + more),
@@ -95,8 +97,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
             for row in report["limits"]
         ),
         *[("asking", _BACKLOG_LOST)] * report["backlog_lost"],
-        *_quality_lines(report["quality"], config["audit_share"]),
-        *(("", advice) for advice in report["quality_advice"]),
+        *([] if report.get("report") else audited),  # the file's report takes their place
         *accuracy_lines(report["accuracy"]),
         *_target_lines(report["targets"]),
         *_estimate_lines(report["label_estimates"]),

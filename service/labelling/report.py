@@ -75,7 +75,7 @@ def last_report(folder: Folder, ledger: Ledger) -> tuple[Json | None, str | None
 
 def _basis(ledger: Ledger, file: Path | None) -> Json:
     """What a report rests on, by the words for it."""
-    settings = ledger.config.model_dump_json(exclude=_SPENDING).encode()
+    settings = ledger.config.model_dump_json(exclude=_SPENDING, exclude_defaults=True).encode()
     return {
         "the labels or settings": sha256(settings).hexdigest(),
         "the targets": [list(goal) for goal in ledger.plan.goals],

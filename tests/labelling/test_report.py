@@ -182,6 +182,11 @@ def test_a_larger_budget_alone_withdraws_nothing(said):
     assert saved_report()
 
 
+def test_a_budget_below_what_is_spent_keeps_the_report(said):
+    again = label("t.csv", "--budget", 3, *BY_TRUTH)
+    assert saved_report() and " of 3" not in again and "The budget is spent" in again
+
+
 def test_a_file_that_changes_during_the_sitting_gets_no_report(said):
     assert "t.csv changed while" in label("t.csv", "--budget", 150, "--oracle", "noisy:meddling")
     assert saved_report() is None

@@ -70,7 +70,9 @@ def _verdict(report: Report) -> Iterator[str]:
         about, least = (
             f"{math.floor(1000 * x + 1e-6) / 1000:g}" for x in (estimate, each["at_least"])
         )
-        if each["met"]:
+        if each["met"] and estimate == each["at_least"]:
+            yield f"The target {target} is met: {name} is {about}."
+        elif each["met"]:
             yield f"The target {target} is met: {name} is at least {least}, with 95% confidence."
         elif estimate >= float(level):
             doubt = f"but the check shows only that it is at least {least}"
@@ -85,7 +87,7 @@ def _basis(report: Report) -> Iterator[str]:
     rows, answered = report["rows"], report["answered_rows"]
     said = f"Rows in the file: {rows:,}. Answered: {answered:,}."
     if report["checks"]:
-        said += f" The rest is judged by a random check, which took {report['checks']:,} answers."
+        said += f" A random check, which is {report['checks']:,} of those, measures the others."
     yield said
     if left_out := report.get("rows_left_out"):
         yield f"Rows left out of these figures, as erased or too long to ask about: {left_out:,}."
