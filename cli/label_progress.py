@@ -1,6 +1,6 @@
 """How far a sitting has come and what is left to do, as told to people and to scripts."""
 
-from typer import echo
+import sys
 
 from askwise.cli.console import counted
 from askwise.service.core.reports.words import Report, in_words, roughly
@@ -31,7 +31,8 @@ class Progress:
         for target in outlook.targets:
             estimate = outlook.estimates.get(target)
             parts.append(f"for {target}" if estimate is None else f"at {estimate:.2f} for {target}")
-        echo(printable(f"{self._count()}; {', '.join(parts)}.{self._forecast()}"), err=True)
+        line = printable(f"{self._count()}; {', '.join(parts)}.{self._forecast()}")
+        print(line, file=sys.stderr, flush=True)  # `echo` would write into the progress bar
 
     def expected_total(self) -> int | None:
         more, total = self._sitting.outlook().more_answers, self._sitting.total()
