@@ -17,6 +17,7 @@ from askwise.cli import (
     export,
     inspect,
     label,
+    llm,
     oracle_web,
     oracles,
     predict,
@@ -47,6 +48,7 @@ for panel, commands in _PANELS.items():
 app.add_typer(oracle, name="oracle", rich_help_panel="Run a stream")
 oracle.command()(oracles.replay)
 oracle.command()(oracle_web.web)
+oracle.command()(llm.llm)
 oracle.command()(oracles.call)
 oracle.command()(oracles.label_studio)
 

@@ -2,18 +2,21 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
 from askwise.cli import file_options, options
 from askwise.cli.console import counted, progress_bar
-from askwise.cli.options import flag
+from askwise.cli.options import Command, flag, with_flags
 from askwise.service.errors import InputError
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
+    from askwise.service.oracles.call.caller import Function, Service
+    from askwise.service.stream import Stream
 
 
 _EXIT_GRACE_SECONDS = 2.0
@@ -78,66 +81,77 @@ def _duration(flag: str, text: str) -> float | None:
     return value if isinstance(value, float) else None
 
 
+def takes_call_flags(annotator: str) -> Callable[[Command], Command]:
+    """Hands the flags that were given to the command as `calling`."""
+    flags = {
+        "annotator": Annotated[str | None, flag("NAME", annotator, "The name on the answers.")],
+        "concurrency": Annotated[int | None, flag("N", "4", "Queries worked on at once.")],
+        "rate": Annotated[str | None, flag("N/UNIT", "off", "The most calls, as in 60/minute.")],
+        "timeout": Annotated[str | None, flag("DURATION", "60s", "A longer call has failed.")],
+        "retries": Annotated[int | None, flag("N", "4", "More tries before a dead letter.")],
+        "backoff": Annotated[
+            str | None, flag("DURATION", "2s", "The pause before the first retry; it doubles.")
+        ],
+        "http": Annotated[str | None, flag("HOST:PORT", "off", "Where to serve /metrics.")],
+        "idle_exit": Annotated[
+            str | None, flag("DURATION", "never", "Stop after this long with nothing to do.")
+        ],
+        "skip_answered": Annotated[
+            bool | None,
+            Option("--skip-answered", help="Make no call for what others have answered."),
+        ],
+    }
+    return lambda command: with_flags(command, flags, "calling", lambda _, **given: given)
+
+
 @options.on_stream
+@takes_call_flags("call")
 def call(
     function: Annotated[
         str, Argument(metavar="MODULE:FUNCTION", help="Looked for in the current folder too.")
     ],
-    annotator: Annotated[str | None, flag("NAME", "call", "The name on the answers.")] = None,
-    concurrency: Annotated[int | None, flag("N", "4", "Queries worked on at once.")] = None,
-    rate: Annotated[str | None, flag("N/UNIT", "off", "The most calls, as in 60/minute.")] = None,
-    timeout: Annotated[str | None, flag("DURATION", "60s", "A longer call has failed.")] = None,
-    retries: Annotated[int | None, flag("N", "4", "More tries before a dead letter.")] = None,
-    backoff: Annotated[
-        str | None, flag("DURATION", "2s", "The pause before the first retry; it doubles.")
-    ] = None,
-    http: Annotated[str | None, flag("HOST:PORT", "off", "Where to serve /metrics.")] = None,
-    idle_exit: Annotated[
-        str | None, flag("DURATION", "never", "Stop after this long with nothing to do.")
-    ] = None,
-    skip_answered: Annotated[
-        bool, Option("--skip-answered", help="Make no call for what others have answered.")
-    ] = False,
     *,
+    calling: dict[str, Any],
     open_stream: options.OpenStream,
 ) -> None:
-    """Answer queries with a function: a language model, rules or a vendor's API.
+    """Answer queries with a function, such as rules or a vendor's API.
 
     The function, plain or async, takes the query as a dict.
     It returns a list of label names, a dict of the labels it judged, or None to skip.
     """
+    from askwise.service.process import start_logging
+    from askwise.service.settings.plugins import load_callable
+
+    stream = open_stream(call=calling)
+    start_logging(stream.settings)
+    answer = load_callable(function)
+    with stream:
+        answer_with(answer, function, stream)
+
+
+def answer_with(function: "Function | Service", name: str, stream: "Stream") -> None:
     from askwise.service.http import listen, serving
     from askwise.service.oracles import run_oracle
     from askwise.service.oracles.call import CallOracle
-    from askwise.service.process import start_logging, stop_on_signals
-    from askwise.service.settings.plugins import load_callable
+    from askwise.service.oracles.call.failures import Halt
+    from askwise.service.process import stop_on_signals
 
-    flags = {
-        "annotator": annotator,
-        "concurrency": concurrency,
-        "rate": rate,
-        "timeout": timeout,
-        "retries": retries,
-        "backoff": backoff,
-        "http": http,
-        "idle_exit": idle_exit,
-        "skip_answered": skip_answered or None,
-    }
-    given = {key: value for key, value in flags.items() if value is not None}
-    stream = open_stream(call=given)
-    settings, topics = stream.settings, stream.topics
-    start_logging(settings)
-    answer = load_callable(function)
-    with ExitStack() as last, stream, ExitStack() as stack:
+    settings, topics, halt = stream.settings, stream.topics, None
+    with ExitStack() as last, ExitStack() as stack:
         transport = stream.connect(create=True)
-        oracle = stack.enter_context(CallOracle(transport, topics, answer, settings.call))
-        last.push(lambda error, *_: exit_soon(1 if error else 0) if oracle.may_have_hung else None)
+        oracle = stack.enter_context(CallOracle(transport, topics, function, settings.call))
+        last.push(
+            lambda error, *_: exit_soon(1 if error or halt else 0) if oracle.may_have_hung else None
+        )
         if settings.call.http != "off":
             url = stack.enter_context(serving(oracle.metrics.app(), listen(settings.call.http)))
             echo(f"Metrics are at {url}/metrics", err=True)
         stop = stop_on_signals()
-        echo(f"Answering {topics.queries} on {settings.broker} with {function}.", err=True)
-        run_oracle(oracle, stop, settings.call.idle_exit)
+        echo(f"Answering {topics.queries} on {settings.broker} with {name}.", err=True)
+        try:
+            run_oracle(oracle, stop, settings.call.idle_exit)
+        except Halt as error:
+            halt = error
         oracle.finish()
     skipped = oracle.skipped - oracle.failed
     echo(f"Answered {oracle.answered:,}, skipped {skipped:,} and gave up on {oracle.failed:,}.")
@@ -145,6 +159,8 @@ def call(
         echo(f"Passed over {oracle.passed_over:,} that others had answered.")
     if oracle.failed:
         echo("`askwise dead-letters --reason oracle_failed` says why; add --resend to try again.")
+    if halt:
+        raise halt
 
 
 def exit_soon(code: int) -> None:

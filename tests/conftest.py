@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import signal
 import tempfile
@@ -123,3 +124,16 @@ def stream_name():
 @pytest.fixture(scope="module")
 def browser():
     yield from chromium()
+
+
+@pytest.fixture
+def as_a_command(tmp_path, monkeypatch):
+    """A command in this process takes over its signals and its logging."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    level = logging.getLogger("askwise").level
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    logging.getLogger("askwise").setLevel(level)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

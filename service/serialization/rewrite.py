@@ -49,6 +49,7 @@ class Rewriter:
             topics.dead_letters: self._dead_letter,
             topics.journal: None,  # it is replaced by a dump of the ledger
             topics.rows: None,  # it holds only digests
+            topics.usage: None,  # and this only counts
         }
         names = (spec.name for spec in topics.specs())
         self.topics = [name for name in names if self.on_erasing.get(name, self._opaque)]

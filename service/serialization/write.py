@@ -67,9 +67,18 @@ def query_fields(query: Round, ledger: Ledger) -> Json:
     }
     if (round_ := ledger.public_round(asked)) > 1:
         message |= {"round": round_, "not_for": asked.not_for}
-    if rules := ledger.labels.revisions[asked.revision].rules:
-        message["rules"] = [rule.written._asdict() for rule in rules.each]
-    return message
+    return message | _rules_at(ledger, asked.revision)
+
+
+def label_fields(ledger: Ledger) -> Json:
+    """What a query that was asked now would say of the labels."""
+    names = {"label_set": list(ledger.labels.current.names)}
+    return names | _rules_at(ledger, ledger.revision) | texts_at(ledger, ledger.revision)
+
+
+def _rules_at(ledger: Ledger, revision: int) -> Json:
+    rules = ledger.labels.revisions[revision].rules
+    return {"rules": [rule.written._asdict() for rule in rules.each]} if rules else {}
 
 
 class Outbox:

@@ -120,7 +120,7 @@ def _rate(value: object) -> str | None:
 
 
 class CallSettings(_Section):
-    """Of `askwise oracle call`."""
+    """Of `askwise oracle call` and `askwise oracle llm`."""
 
     annotator: str = "call"
     concurrency: int = Field(default=4, ge=1, le=1000)
@@ -131,6 +131,53 @@ class CallSettings(_Section):
     http: str = "off"
     idle_exit: Annotated[Duration | None, BeforeValidator(seconds)] = None
     skip_answered: bool = False
+
+
+def _endpoint(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("must be an address such as http://localhost:8080/v1")
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("must have no login and no query; put a key in ASKWISE_LLM__KEY")
+    return text.rstrip("/").removesuffix("/chat/completions")
+
+
+def _text_or_file(text: str) -> str:
+    try:
+        return Path(text[1:]).read_text("utf-8-sig") if text.startswith("@") else text
+    except OSError as error:
+        raise ValueError(f"{text[1:]}: {error.strerror}") from None
+
+
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+# askwise sets these, and the caps count on it.
+_OWN_PARAMS = {"model", "messages", "response_format", "stream", "n"}
+_OWN_PARAMS |= {"max_tokens", "max_completion_tokens"}
+
+
+class LlmSettings(_Section):
+    """Of `askwise oracle llm` and `askwise label --llm`."""
+
+    model: str | None = None
+    url: Annotated[str, AfterValidator(_endpoint)] | None = None
+    key: SecretStr | None = None
+    instructions: Annotated[str, AfterValidator(_text_or_file)] = ""
+    examples: int = Field(default=0, ge=0, le=100)
+    unsure: bool = True
+    prices: Annotated[tuple[_Amount, _Amount], BeforeValidator(split_words)] | None = None
+    max_cost: _Amount | None = None
+    max_tokens: Annotated[int, Field(ge=0)] | None = None
+    max_characters: int = Field(default=20_000, ge=200)
+    reply_tokens: int = Field(default=1000, ge=16)
+    params: Annotated[dict[str, Any], BeforeValidator(json_table)] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _caps_can_hold(self) -> Self:
+        if self.max_cost is not None and self.prices is None:
+            raise ValueError("max_cost needs the prices, as in --prices 0.15,0.60")
+        if own := _OWN_PARAMS & self.params.keys():
+            raise ValueError(f"askwise sets {min(own)} itself; --reply-tokens limits a reply")
+        return self
 
 
 class LabelStudioSettings(_Section):
@@ -179,6 +226,7 @@ class Settings(BaseSettings):
     connect_timeout: Duration = 20.0
     kafka: KafkaSettings = KafkaSettings()
     call: CallSettings = CallSettings()
+    llm: LlmSettings = LlmSettings()
     label_studio: LabelStudioSettings = LabelStudioSettings()
 
     http: str = "127.0.0.1:8000"

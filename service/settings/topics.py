@@ -49,6 +49,15 @@ class Topics:
         """Only `askwise label` has it, for the marks by which it knows the rows that it sent."""
         return f"{self.stream}.rows"
 
+    @property
+    def usage(self) -> str:
+        """Only a stream with a language model has it, for the tokens and money that were used."""
+        return f"{self.stream}.usage"
+
+    @property
+    def usage_spec(self) -> TopicSpec:
+        return TopicSpec(self.usage, append_time=True, journal=True)
+
     def group(self, role: str) -> str:
         return f"{self.stream}.{role}"
 

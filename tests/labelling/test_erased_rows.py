@@ -80,4 +80,4 @@ def test_every_topic_says_what_erasing_does_to_it():
     sitting_with("an invoice")
     with closing(sqlite3.connect("t.csv.labelling/askwise.db")) as log:
         topics = {topic for (topic,) in log.execute("SELECT topic FROM partitions")}
-    assert topics == set(Rewriter(Settings(), lambda *_: False).on_erasing)
+    assert topics | {"askwise.usage"} == set(Rewriter(Settings(), lambda *_: False).on_erasing)

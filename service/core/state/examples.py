@@ -81,9 +81,12 @@ class Examples:
 
     def without_checked(self, example: Example) -> Example:
         """The example as it would stand if the annotators who are checked had not answered."""
-        if self.checked.isdisjoint(example.votes):
+        return self.without(example, self.checked)
+
+    def without(self, example: Example, annotators: set[str]) -> Example:
+        if annotators.isdisjoint(example.votes):
             return example
-        votes = {name: vote for name, vote in example.votes.items() if name not in self.checked}
+        votes = {name: vote for name, vote in example.votes.items() if name not in annotators}
         return replace(example, votes=votes, consensus=self.voting.consensus(votes))
 
     def row_of(self, id_: str, consensus: Judgement) -> int | None:

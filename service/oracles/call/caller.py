@@ -3,20 +3,38 @@
 import asyncio
 import inspect
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from copy import deepcopy
 from typing import TypeAlias
 
 import numpy as np
+from prometheus_client import CollectorRegistry
 
 from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
-from askwise.service.oracles.call.failures import WrongReturn, redacted
+from askwise.service.oracles.call.failures import Again, WrongReturn, redacted
 from askwise.service.serialization.queries import QueryFields
 
 Function: TypeAlias = Callable[[QueryFields], object]
+
+
+class Service(ABC):
+    """Stands in for a function, and has a say in each try. These run on the oracle's thread."""
+
+    @abstractmethod
+    def prepare(self, query: QueryFields, again: Again | None) -> Function | None:
+        """The function for one try, or None if it must wait. `again` is the last that it raised."""
+
+    @abstractmethod
+    def tend(self) -> None:
+        """Called often, also when no call is due."""
+
+    @abstractmethod
+    def show_in(self, registry: CollectorRegistry) -> None:
+        """Adds its own metrics."""
 
 
 class Call:
@@ -34,19 +52,27 @@ class Call:
 class Caller:
     """Each call has a daemon thread. Coroutines share one loop, as async clients need."""
 
-    def __init__(self, function: Function) -> None:
-        _require_one_argument(function)
+    def __init__(self, function: Function | Service) -> None:
+        if not isinstance(function, Service):
+            _require_one_argument(function)
         self._function = function
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._run_loop, daemon=True).start()
 
-    def start(self, query: QueryFields) -> Call:
-        call = Call()
+    def start(self, query: QueryFields, again: Again | None) -> Call | None:
+        """None if it must wait."""
+        own, call = self._function, Call()
+        if (function := own.prepare(query, again) if isinstance(own, Service) else own) is None:
+            return None
         try:
-            threading.Thread(target=self._run, args=(query, call), daemon=True).start()
+            threading.Thread(target=self._run, args=(function, query, call), daemon=True).start()
         except RuntimeError as error:  # hung calls have used up the threads
             call.future.set_exception(error)
         return call
+
+    def tend(self) -> None:
+        if isinstance(self._function, Service):
+            self._function.tend()
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -55,9 +81,9 @@ class Caller:
         self._loop.run_forever()
         self._loop.close()
 
-    def _run(self, query: QueryFields, call: Call) -> None:
+    def _run(self, function: Function, query: QueryFields, call: Call) -> None:
         try:
-            value = self._function(deepcopy(query))
+            value = function(deepcopy(query))
             if inspect.isawaitable(value):
                 task = asyncio.run_coroutine_threadsafe(_outcome(value), self._loop)
                 call.cancelled.add_done_callback(lambda _: task.cancel())

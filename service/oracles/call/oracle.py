@@ -5,7 +5,7 @@ from collections import Counter
 from threading import Event, Timer
 
 from askwise.service.messages import Answer
-from askwise.service.oracles.call.caller import Caller, Function
+from askwise.service.oracles.call.caller import Caller, Function, Service
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.oracles.call.others import OthersAnswers
 from askwise.service.oracles.call.schedule import GivenUp, Schedule
@@ -53,7 +53,11 @@ class CallOracle(SessionOracle):
     """
 
     def __init__(
-        self, transport: Transport, topics: Topics, function: Function, settings: CallSettings
+        self,
+        transport: Transport,
+        topics: Topics,
+        function: Function | Service,
+        settings: CallSettings,
     ) -> None:
         self._transport, self._topics = transport, topics
         self._annotator = settings.annotator
@@ -61,6 +65,8 @@ class CallOracle(SessionOracle):
         self._caller = Caller(function)
         self.metrics = CallMetrics()
         self.metrics.unsent.set_function(self._unsent)
+        if isinstance(function, Service):
+            function.show_in(self.metrics.registry)
         self._schedule = Schedule(self._caller, settings, self.metrics)
         self._given_up: dict[Key, GivenUp] = {}
         self._counted = Counter[str]()
@@ -85,6 +91,8 @@ class CallOracle(SessionOracle):
         except BrokerUnavailable:
             if not self._finishing or self._unsent() or self._schedule.calls:
                 raise
+        if self._schedule.halt and not self._finishing:
+            raise self._schedule.halt
         return self._count()
 
     def is_idle(self) -> bool:

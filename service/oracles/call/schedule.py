@@ -16,7 +16,7 @@ from askwise.service.core.state.budget import Rate, parse_limit
 from askwise.service.errors import ORACLE_FAILED, quoted
 from askwise.service.messages import Answer, DeadLetter
 from askwise.service.oracles.call.caller import Call, Caller
-from askwise.service.oracles.call.failures import Failure, failure_of
+from askwise.service.oracles.call.failures import Again, Failure, Halt, failure_of
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import Key, QueryFields, key_of
@@ -27,6 +27,7 @@ from askwise.service.transports.base import Outgoing
 logger = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 300.0
+_HELD_BACK_SECONDS = 0.05
 _CUT_QUERY_LENGTH = 1000
 
 
@@ -58,7 +59,8 @@ class _Job:
     query: QueryFields
     call: Call | None = None
     due: float = 0.0  # when the call times out, or else when the next may start
-    tries: int = 0
+    tries: int = 0  # that have failed
+    again: Again | None = None
 
 
 class Schedule:
@@ -73,6 +75,7 @@ class Schedule:
         self._active: dict[Key, _Job] = {}
         self._overdue: dict[Call, Key] = {}
         self.has_timed_out = False
+        self.halt: Halt | None = None
         metrics.waiting.set_function(lambda: len(self._waiting))
         metrics.active.set_function(lambda: len(self._active))
         metrics.overdue.set_function(lambda: len(self._overdue))
@@ -97,10 +100,8 @@ class Schedule:
                 self._active[key] = _Job(query)
             del self._waiting[key]
         for job in self._active.values():
-            if not job.call and (now := time.monotonic()) >= max(job.due, self._next_start):
-                self._next_start = now + self._spacing
-                job.call, job.due = self._start(job.query), now + self._settings.timeout
-                job.tries += 1
+            if not (job.call or self.halt) and time.monotonic() >= max(job.due, self._next_start):
+                self._start(job)
 
     def seconds_to_next(self) -> float:
         """Until a call times out, or may start."""
@@ -111,6 +112,7 @@ class Schedule:
         wait([call.future for call in self.calls], timeout, FIRST_COMPLETED)
 
     def results(self) -> Iterator[Answer | GivenUp]:
+        self._caller.tend()
         for call in [call for call in self._overdue if call.future.done()]:
             key = self._overdue.pop(call)
             if call.future.exception() is None:  # late, but paid for
@@ -122,11 +124,17 @@ class Schedule:
                     del self._active[key]
                     yield result
 
-    def _start(self, query: QueryFields) -> Call:
-        began, call = time.monotonic(), self._caller.start(query)
-        histogram = self._metrics.seconds
-        call.future.add_done_callback(lambda _: histogram.observe(time.monotonic() - began))
-        return call
+    def _start(self, job: _Job) -> None:
+        try:
+            job.call = self._caller.start(job.query, job.again)
+        except Halt as halt:
+            self.halt = halt
+        began, histogram = time.monotonic(), self._metrics.seconds
+        if job.call is None:
+            self._next_start = began + _HELD_BACK_SECONDS
+            return
+        self._next_start, job.due = began + self._spacing, began + self._settings.timeout
+        job.call.future.add_done_callback(lambda _: histogram.observe(time.monotonic() - began))
 
     def _conclude(self, key: Key, job: _Job, call: Call) -> Answer | GivenUp | None:
         if not call.future.done():
@@ -134,15 +142,22 @@ class Schedule:
             self._overdue[call] = key
             self.has_timed_out = True
             failure = Failure("timeout", f"took over {self._settings.timeout:g} s")
-        elif (error := call.future.exception()) is not None:
+        elif isinstance(error := call.future.exception(), Again):
+            job.again, job.due = error, 0.0
+            return None
+        elif isinstance(error, Halt):
+            self.halt = error
+            return None
+        elif error is not None:
             failure = failure_of(error)
         else:
             self._metrics.calls.labels("ok").inc()
             return answer_to(key, call.future.result())
         self._metrics.calls.labels(failure.outcome).inc()
+        job.tries += 1
         tries = f"try {job.tries} of {self._settings.retries + 1}"
         logger.warning("Query %s, %s: the function %s", quoted(key.id), tries, failure)
-        if job.tries > self._settings.retries:
+        if failure.is_final or job.tries > self._settings.retries:
             return GivenUp(job.query, f"{tries}: the function {failure.summary}")
         job.due = time.monotonic() + self._backoff(job.tries, failure)
         return None
