@@ -21,8 +21,8 @@ def export(
         Path | None,
         Argument(
             metavar="[FILE]",
-            help="For the labelled set: .csv, .jsonl or .parquet. With --pending: .csv, .xlsx, "
-            "or .json for Label Studio.",
+            help="For the labelled set or results: .csv, .jsonl or .parquet. With --pending: "
+            ".csv, .xlsx, or .json for Label Studio.",
             show_default="standard output",
         ),
     ] = None,
@@ -44,11 +44,17 @@ def export(
     annotator: Annotated[
         str | None, Option(help="With --pending: who will answer, so only what they may.")
     ] = None,
+    results: Annotated[
+        bool, Option("--results", help="Write each instance's final labels, from NAME.results.")
+    ] = False,
+    follow: Annotated[
+        bool, Option("--follow", help="With --results: print them as JSON Lines as they come.")
+    ] = False,
     force: options.Force = False,
     *,
     open_stream: options.OpenStream,
 ) -> None:
-    """Write the labelled set with its provenance, the model, or the open queries."""
+    """Write the labelled set with its provenance, the model, the open queries or the results."""
     from askwise.service.files.writing import output_format
     from askwise.service.operations.current_model import stream_model
     from askwise.service.operations.export import (
@@ -67,6 +73,14 @@ def export(
         raise InputError("--annotator names who will answer, so it needs --pending")
     if pending and (model or include_ties):
         raise InputError("--pending goes with neither --model nor --include-ties")
+    if results and (model or include_ties or pending):
+        raise InputError("--results goes with none of --model, --include-ties and --pending")
+    if follow and (file or not results):
+        raise InputError("--follow prints to standard output, so it needs --results and no FILE")
+    if results:
+        with open_stream() as stream:
+            _export_results(file, stream, follow, force)
+        return
     if pending:
         with open_stream() as stream:
             _export_pending(file, stream, annotator or None, force)
@@ -99,6 +113,32 @@ def export(
         echo(f"Wrote {count:,} labelled instances to {file or 'standard output'}.", err=True)
         for note in _tie_notes(*count_ties(ledger), include_ties):
             echo(note, err=True)
+
+
+def _export_results(file: Path | None, stream: "Stream", follow: bool, force: bool) -> None:
+    from askwise.service.files.writing import output_format
+    from askwise.service.operations.results import RESULTS, export_results, follow_results
+    from askwise.service.storage.output import Output
+    from askwise.service.transports.retry import Retry
+
+    output_format(file)
+    output = Output(file, RESULTS, force) if file else None
+    with progress_bar("Reading the journal") as update:
+        ledger = stream.recorded(update)
+    if not ledger.results.was_on:
+        raise InputError(
+            f"stream {stream.settings.name!r} has no results: `askwise configure --results` "
+            "turns them on for the instances that come from then on"
+        )
+    source = stream.transport, stream.topics.results, ledger
+    if follow:
+        retry = Retry(0.5, 5, on_failure=lambda error, _: echo(f"{error}; trying again", err=True))
+        follow_results(*source, retry)
+        return
+    count = counted(export_results(*source, output), "result")
+    echo(f"Wrote {count} to {file or 'standard output'}.", err=True)
+    if waiting := len(ledger.results.waiting):
+        echo(f"Still waiting for an answer: {counted(waiting, 'instance')}.", err=True)
 
 
 def _export_pending(

@@ -48,6 +48,7 @@ def erase(
         ids_with_meta,
         readmit_ids,
         with_wordings,
+        withdraw_results,
     )
     from askwise.service.worker.snapshots import remove_local_snapshots
 
@@ -74,6 +75,7 @@ def erase(
             remove_local_snapshots(settings)
             echo(f"Erased {counted(len(new), 'id')}. The budget is not refunded.")
             echo("The broker holds their bytes until you run `askwise compact`.")
+        withdraw_results(transport, stream.topics, journal.ledger, every)
         if allow_again:
             readmit_ids(journal, every)
             echo(f"{counted(len(every), 'id')} can be used for what is sent from now on.")

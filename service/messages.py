@@ -22,7 +22,16 @@ from pydantic import (
 
 from askwise.service.core import instance as core
 
-__all__ = ["Answer", "DeadLetter", "Instance", "Instances", "Prediction", "Predictions", "Query"]
+__all__ = [
+    "Answer",
+    "DeadLetter",
+    "Instance",
+    "Instances",
+    "Prediction",
+    "Predictions",
+    "Query",
+    "Result",
+]
 
 Id = Annotated[StrictStr, Field(min_length=1, max_length=core.MAX_ID_LENGTH)] | StrictInt
 Probabilities = Annotated[dict[str, float], Field(description="The most probable labels first.")]
@@ -214,6 +223,26 @@ class Predictions(_Message):
     model_version: int = Field(description="How many answers and corrections have been learned.")
 
 
+class Result(_Message):
+    """The final `labels` of the instance with this `id`. Of several, the highest `revision` holds.
+
+    `source` says who gave them, and `partial` that the model filled in what an answer left open.
+    `meta` is the instance's own.
+
+    >>> Result(id="t-1", labels=["bug"], source="oracle", revision=41).source
+    'oracle'
+    """
+
+    id: str
+    labels: list[str]
+    source: Literal["model", "oracle", "person", "no-budget", "no-answer", "erased"] = Field(
+        description="With no-budget and no-answer they are the model's. With erased, drop the id."
+    )
+    revision: int = Field(description="It only rises for an id, though not by ones.")
+    meta: dict[str, Any] | None = None
+    partial: bool = Field(default=False, description="The model gave those that nobody judged.")
+
+
 class DeadLetter(_Message):
     """An instance or answer that could not be used, and the record that it stood in.
 
@@ -242,6 +271,7 @@ def schemas() -> dict[str, dict[str, Any]]:
         "queries": Query,
         "labels": Answer,
         "predictions": Predictions,
+        "results": Result,
         "dead-letters": DeadLetter,
     }
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}

@@ -81,7 +81,7 @@ def test_the_example_settings_load(page, tmp_path):
 
 
 def test_the_example_messages_follow_the_schemas():
-    topics = ["instances", "predictions", "queries", "dead-letters"]
+    topics = ["instances", "predictions", "results", "queries", "dead-letters"]
     for topic, example in zip(topics, blocks("reference/messages.md", "json"), strict=True):
         jsonschema.validate(json.loads(example), schemas()[topic])
     [mixed] = blocks("guide/text.md", "json")

@@ -13,7 +13,7 @@ from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
 from askwise.service.core.selection.candidates import CandidatePool
 from askwise.service.core.selection.cascade import Decision, doubts
 from askwise.service.core.selection.selector import Ownership, Selector, _entries
-from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired
+from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired, Overdue
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained
 
@@ -67,6 +67,11 @@ class Proposer:
         if partitions is not None:
             overdue = [id_ for id_ in overdue if pending[id_].asked.partition in partitions]
         self._record([Expired(id_) for id_ in overdue])
+
+    def release_results(self) -> None:
+        """Those that have waited too long for their answers."""
+        if self._ledger.results.overdue(self._now(), self._ledger.config.result_wait):
+            self._record([Overdue()])
 
     def measure_learning(self, trained: Trained) -> None:
         if trained.generation != self._ledger.generation:

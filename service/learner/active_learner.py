@@ -38,7 +38,7 @@ from askwise.service.storage.output import Output
 from askwise.service.storage.without_data import WITHOUT_DATA, WithoutData, write_without_data
 
 # A learner has no annotation page.
-_PARAMETERS = [name for name in SETTINGS if not name.startswith("web_")]
+_PARAMETERS = [name for name in SETTINGS if not name.startswith(("web_", "result"))]
 
 
 class ActiveLearner:

@@ -19,6 +19,7 @@ from askwise.service.operations.taking_back import ids_are_unknown
 from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
 from askwise.service.serialization.formats.json import NO_INSTANCES
+from askwise.service.serialization.results import read_results
 from askwise.service.serialization.rewrite import Rewriter, in_pieces
 from askwise.service.serialization.write import Outbox
 from askwise.service.settings import Settings, Topics
@@ -90,6 +91,7 @@ def back_up(
     committed = transport.committed(topics.group("workers"), topics.instances)
     answers = Unrecorded(transport, settings)
     ledger = read_ledger(transport, topics, progress)
+    recorded = ledger.offset
     if (waiting := answers.fold_into(ledger)).refusal:
         raise BrokerRefusal(f"the backup would lack the latest answers: {waiting.refusal}")
 
@@ -99,7 +101,7 @@ def back_up(
 
     since = first_offsets(ledger, topic_id)
     if not backlog:
-        since = {p: max(at.offset, since.get(p, 0)) for p, at in readings().items()}
+        since = {p: max(at.offset * at.settled, since.get(p, 0)) for p, at in readings().items()}
     rewriter, oversized = Rewriter(settings, ledger.erased.bars), []
 
     def kept(records: Iterable[Record]) -> Iterator[Record]:
@@ -121,6 +123,9 @@ def back_up(
         file.add_records("labels", kept(answers.unusable))
         with closing(scan(transport, topics.dead_letters)) as records:
             file.add_records("dead_letters", kept(records))
+        if backlog and ledger.results.was_on:
+            with closing(scan(transport, topics.results)) as records:
+                file.add_records("results", _results(records, ledger, recorded))
         manifest = Manifest(
             id=uuid4().hex,
             stream=topics.stream,
@@ -136,6 +141,13 @@ def back_up(
     return BackedUp(ledger, waiting, count, ids_unknown, rewriter.unreadable, len(oversized))
 
 
+def _results(records: Iterable[Record], ledger: Ledger, recorded: int) -> Iterator[Record]:
+    """A revision from beyond the journal's copy would outrank those of the restored stream."""
+    for result, record in read_results(records, ledger):
+        if result.revision < recorded and result.source != "erased":
+            yield record
+
+
 def _reading(partition: int, committed: Position | None, topic_id: str, ledger: Ledger) -> Reading:
     """Where a worker that took over the partition would go on."""
     offset, seen = ledger.progress.get(partition, (0, 0))
@@ -146,7 +158,9 @@ def _reading(partition: int, committed: Position | None, topic_id: str, ledger: 
         seen, noted_id = checkpoint.seen, checkpoint.topic_id
     if is_another_topic(noted_id, topic_id):
         offset, committed = 0, None
-    return Reading(offset=offset, seen=seen, backlog=backlog_start(committed, ledger))
+    settled = bool(committed or not offset or not ledger.results.is_on)
+    backlog = backlog_start(committed, ledger)
+    return Reading(offset=offset, seen=seen, backlog=backlog, settled=settled)
 
 
 def _numbered(
@@ -204,10 +218,15 @@ class _Restore:
         self._fill(topics.instances, self._instances())
         self._fill(topics.labels, self._copies("labels", topics.labels))
         self._fill(topics.dead_letters, self._copies("dead_letters", topics.dead_letters))
+        if self._backup.has_results:  # a second attempt repeats them, which does no harm
+            transport.ensure_topics(topics.specs(topics.results))
+            results = self._copies("results", topics.results)
+            publish_in_batches(transport, (each._replace(partition=None) for each in results))
         outbox, ledger = Outbox(transport, topics), self._ledger
         queries = (outbox.query(query, ledger) for query in ledger.pending.values())
         self._fill(topics.queries, (query._replace(partition=0) for query in queries))
-        self._commit("workers", topics.instances, self._instance_positions())
+        if positions := self._instance_positions():
+            self._commit("workers", topics.instances, positions)
         self._commit("learners", topics.labels, self._answer_positions(first_answers))
         self._write_journal(head)
         return self._too_large
@@ -216,7 +235,8 @@ class _Restore:
         """Returns the offset of the dump's head."""
         transport, topics = self._transport, self._topics
         if not any(transport.end_offsets(topics.journal).values()):
-            for topic in topics.instances, topics.labels, topics.queries, topics.dead_letters:
+            used = [topics.instances, topics.labels, topics.queries, topics.dead_letters]
+            for topic in used + [topics.results] * self._ledger.results.was_on:
                 if transport.start_offsets(topic) != transport.end_offsets(topic):
                     raise self._not_empty(f"topic {topic} holds records")
             transport.ensure_topics(topics.specs())
@@ -298,6 +318,8 @@ class _Restore:
     def _instance_positions(self) -> dict[int, Position]:
         topic_id, positions = self._transport.topic_id(self._topics.instances), {}
         for partition, at in self._manifest.readings.items():
+            if not at.settled:
+                continue  # a worker then goes on by the journal, and gives those their results
             checkpoint = Checkpoint(
                 seen=at.seen,
                 published=self._ledger.offset,

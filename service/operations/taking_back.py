@@ -26,6 +26,7 @@ from askwise.service.serialization.faults import id_of
 from askwise.service.serialization.formats.json import items_of, parse_record
 from askwise.service.serialization.instances import InstanceReader, position
 from askwise.service.serialization.records import require_readable
+from askwise.service.serialization.results import result, result_records
 from askwise.service.serialization.rewrite import Rewriter, stand_in_id
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.dump import Head, dump_text, encode_dump_record, fold_dump, parts_of
@@ -104,6 +105,20 @@ def erase_ids(journal: Journal, ids: Sequence[str]) -> None:
     journal.propose([Erased(part) for part in digests_in_parts(ids)])
 
 
+def withdraw_results(
+    transport: Transport, topics: Topics, ledger: Ledger, ids: Sequence[str]
+) -> None:
+    """Tells the readers of results which of these ids are erased. Workers know only digests.
+
+    It is a revision and no tombstone, so that it outranks a result that is written after it.
+    """
+    if ledger.results.was_on and transport.partitions(topic := topics.results):
+        erased = ledger.erased
+        notes = (result(i, [], "erased", erased.offset_of(i), None) for i in ids if erased.bars(i))
+        limit = transport.max_record_bytes(topic)
+        publish_in_batches(transport, result_records(notes, topic, limit))
+
+
 def readmit_ids(journal: Journal, ids: Sequence[str]) -> None:
     journal.propose([Readmitted(part) for part in digests_in_parts(ids)])
 
@@ -120,7 +135,7 @@ def _all_held(
         topics.instances: _in_instances,
         topics.labels: _in_answer,
         topics.dead_letters: _in_letter,
-    }
+    } | ({topics.results: _in_result} if ledger.results.was_on else {})
     for topic, find in finders.items():
         with closing(scan(transport, topic)) as records:
             for record in records:
@@ -145,6 +160,11 @@ def _in_answer(record: Record, reader: InstanceReader) -> Iterator[_Held]:
     if isinstance(given := reader.fields.standard(sent), dict):
         id_ = id_of(answer) or id_of(given) or position(record, 0)
         yield _Held(id_, given.get("meta"), record.timestamp)
+
+
+def _in_result(record: Record, reader: InstanceReader) -> Iterator[_Held]:
+    if isinstance(value := parse_record(record.value), dict) and (id_ := id_of(value)):
+        yield _Held(id_, value.get("meta"), record.timestamp)
 
 
 def _in_letter(record: Record, reader: InstanceReader) -> Iterator[_Held]:
@@ -240,7 +260,7 @@ def plan_compaction(
 ) -> Plan:
     topics = Topics.of(settings)
     ledger = read_ledger(transport, topics, progress)
-    rewriter = Rewriter(settings, ledger.erased.bars)
+    rewriter = Rewriter(settings, ledger.erased.bars, ledger.results.was_on)
     searched = rewriter.topics if ledger.erased else []
     counts = {topic: sum(1 for _ in _rewritten(transport, topic, rewriter)) for topic in searched}
     return Plan(
@@ -267,7 +287,7 @@ def compact_stream(
     ledger = compact_journal(transport, topics.journal, progress)
     if not transport.can_rewrite:
         return
-    rewriter = Rewriter(settings, ledger.erased.bars)
+    rewriter = Rewriter(settings, ledger.erased.bars, ledger.results.was_on)
     for topic in rewriter.topics if ledger.erased else ():
         records = _rewritten(transport, topic, rewriter)
         while batch := list(islice(records, _RECORDS_AT_ONCE)):

@@ -187,6 +187,7 @@ def _read_answer(
         revision,
         checks,
     )
+    entry = replace(entry, at_desk=True) if answer.desk else entry
     # Only a desk's answer says which round it is for, and whether it closes that.
     if not answer.desk or not (rounds := ledger.queries.of(id_).rounds):
         return entry

@@ -17,6 +17,7 @@ class Checkpoint(BaseModel):
     backlog: NonNegativeInt | None = None  # the offset from which instances wait for a query
     topic_id: str = ""  # of the topic that the offsets belong to
     checked: int | None = None  # how the queries topic began when it held all that are pending
+    results: NonNegativeInt = 0  # in partition 0: those before this journal offset are out
 
     @staticmethod
     def read(position: Position | None) -> "Checkpoint | None":

@@ -33,8 +33,13 @@ _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 class Rewriter:
     """Each method returns the very record that it was given, if nothing has to change."""
 
-    def __init__(self, settings: Settings, is_erased: Callable[[str, int], bool]) -> None:
-        """`is_erased` takes an id, and the time of the record that names it."""
+    def __init__(
+        self, settings: Settings, is_erased: Callable[[str, int], bool], results: bool = False
+    ) -> None:
+        """`is_erased` takes an id, and the time of the record that names it.
+
+        `results` says that the stream has that topic.
+        """
         topics = Topics.of(settings)
         self._fields, self._is_erased = settings.fields(), is_erased
         self._records, self._topics = RecordReader(settings), topics
@@ -46,12 +51,13 @@ class Rewriter:
             topics.predictions: self._predictions,
             topics.queries: self._message,
             topics.labels: self._message,
+            topics.results: self._message,
             topics.dead_letters: self._dead_letter,
             topics.journal: None,  # it is replaced by a dump of the ledger
             topics.rows: None,  # it holds only digests
             topics.usage: None,  # and this only counts
         }
-        names = (spec.name for spec in topics.specs())
+        names = [spec.name for spec in topics.specs()] + [topics.results] * results
         self.topics = [name for name in names if self.on_erasing.get(name, self._opaque)]
         # By topic, the records that went whole since they cannot be read, whatever else they held.
         self.unreadable = Counter[str]()
@@ -145,7 +151,7 @@ class Rewriter:
         return record if value is None else record._replace(value=value)
 
     def _message(self, record: Record, value: Any) -> Record:
-        """A query or an answer."""
+        """A query, an answer or a result."""
         if not isinstance(value, dict):
             return self._opaque(record, value)
         instance = self._fields.standard(value.get("instance"))

@@ -108,6 +108,7 @@ class TopicNames(_Section):
     predictions: TopicName | None = None
     dead_letters: TopicName | None = None
     journal: TopicName | None = None
+    results: TopicName | None = None
 
 
 def _rate(value: object) -> str | None:

@@ -16,10 +16,10 @@ class TopicSpec:
 
 @dataclass(frozen=True)
 class Topics:
-    """The names of a stream's six topics. `Topics.of(settings)` makes them.
+    """The names of a stream's topics. `Topics.of(settings)` makes them.
 
-    `stream` is the stream's name, and `partitions` the number that `instances` and `predictions`
-    are created with. `queries`, `labels`, `dead_letters` and `journal` are created with one.
+    `stream` is the stream's name, and `partitions` the number that `instances`, `predictions`
+    and `results` are created with. `queries`, `labels`, `dead_letters` and `journal` get one.
 
     >>> Topics.of(Settings(name="tickets")).queries
     'tickets.queries'
@@ -33,6 +33,7 @@ class Topics:
     predictions: str
     dead_letters: str
     journal: str
+    results: str
 
     @staticmethod
     def of(settings: Settings) -> "Topics":
@@ -62,7 +63,7 @@ class Topics:
         return f"{self.stream}.{role}"
 
     def specs(self, *only: str) -> list[TopicSpec]:
-        """Of the named topics, or of all. A login may have no right on the others."""
+        """Of the named topics, or of those that every stream has. A login may lack the others."""
         specs = [
             TopicSpec(self.instances, self.partitions),
             TopicSpec(self.predictions, self.partitions),
@@ -72,4 +73,6 @@ class Topics:
             TopicSpec(self.dead_letters),
             TopicSpec(self.journal, append_time=True, journal=True),
         ]
+        if self.results in only:  # the broker's clock tells an erased instance from its successor
+            specs.append(TopicSpec(self.results, self.partitions, append_time=True))
         return [spec for spec in specs if spec.name in only or not only]

@@ -38,14 +38,17 @@ class Pooling:
     def __len__(self) -> int:
         return sum(map(len, self._parts))
 
-    def add(self, batch: Batch, now: float) -> None:
+    def add(self, batch: Batch, now: float) -> list[Batch]:
+        """Returns the parts of another width, which occur while the stream's own is not settled."""
         if not self._parts:
             self._since = now
-        if batch.width is not None:
-            # Widths can differ only while the stream's own is not settled.
-            self._parts = [part for part in self._parts if part.width in (None, batch.width)]
+        widths = (None, batch.width)
+        dropped = [part for part in self._parts if batch.width and part.width not in widths]
+        if dropped:
+            self._parts = [part for part in self._parts if part.width in widths]
         if len(batch):
             self._parts.append(batch)
+        return dropped
 
     def drop_partitions(self, partitions: Collection[int]) -> None:
         self._parts = [

@@ -30,6 +30,7 @@ class _Owned:
     backlog: int | None  # the offset from which instances wait for a query
     pooled: int  # the offset of the first instance that has not been chosen from
     checked: int | None  # as in a `Checkpoint`
+    results: int  # likewise
     dirty: bool = False
     first: int = 0  # records before this offset are older than the stream
 
@@ -84,6 +85,7 @@ class Partitions:
             backlog_start(committed, ledger),
             offset or 0,
             checkpoint.checked,
+            checkpoint.results,
             dirty=lost or checkpoint.topic_id != self.topic_id,
             first=first,
         )
@@ -149,6 +151,16 @@ class Partitions:
         for owned in self._owned.values():
             owned.published = max(owned.published, journal_offset)
 
+    def publish_results(self, publish: Callable[[int], int]) -> None:
+        """Those of the journal, from an offset to the one that `publish` returns."""
+        if (owned := self._owned.get(0)) and (offset := publish(owned.results)) > owned.results:
+            owned.results, owned.dirty = offset, True
+
+    def skipped(self, partition: int) -> range:
+        """The offsets before the one from which it is being read."""
+        owned = self._owned[partition]
+        return range(owned.first, owned.offset or 0)
+
     def unchecked(self, ledger: Ledger, beginning: int) -> list[Round]:
         """Pending and published, but not known to be in a queries topic that begins so."""
         return [
@@ -174,6 +186,7 @@ class Partitions:
                     backlog=owned.backlog,
                     topic_id=self.topic_id,
                     checked=owned.checked,
+                    results=owned.results,
                 ).model_dump_json(exclude_defaults=True),
             )
             for partition, owned in self._owned.items()

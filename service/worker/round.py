@@ -34,6 +34,7 @@ from askwise.service.worker.answers import AnswerRecorder
 from askwise.service.worker.intake import Pooling, RegistryWait, where_to_resume
 from askwise.service.worker.metrics import Metrics
 from askwise.service.worker.partitions import LostQueries, Partitions, journalled_offset, unread
+from askwise.service.worker.results import ResultPublisher
 from askwise.service.worker.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,8 @@ class Worker:
         )
         self.partitions = Partitions(self._instances.topic_id)
         self._rereading = Rereading(transport, topics.instances, self._instances.check)
+        self._results = ResultPublisher(transport, topics, trainer, self._model_failed)
+        self._unsettled = Rereading(transport, topics.instances, self._instances.check)
         self._limit_instance_size()
         with ExitStack() as on_failure:  # a member that never polls would hold its partitions
             on_failure.callback(self._instances.close)
@@ -113,8 +116,10 @@ class Worker:
         delivery = self._serve_or_put_back(delivery)
         self.partitions.pass_over(delivery.passed)
         self._lost_queries.restore(self.partitions, self.ledger, self._publish_queries)
-        reread = self._refill_backlog()
+        reread = self._refill_backlog() + self._settle_skipped()
         self.proposer.expire(self.partitions)
+        if 0 in self.partitions:
+            self.proposer.release_results()
         self.proposer.measure_learning(self.trained)
         self._forget()
         self.proposer.record_label_estimates(self.trained, self._room)
@@ -128,13 +133,13 @@ class Worker:
 
     def finish(self) -> None:
         """Choose from what has been gathered, so that all work can be committed."""
-        self._forget()
         self._ask()
         self._publish_and_commit()
 
     def close(self) -> None:
         self._instances.close()
         self._rereading.close()
+        self._unsettled.close()
         self.answers.close()
         self._journal.close()
 
@@ -145,7 +150,7 @@ class Worker:
 
     def _rebalance(self, delivery: Delivery) -> None:
         if delivery.revoked:
-            for holder in (self._candidates, self._pooling, self._rereading):
+            for holder in (self._candidates, self._pooling, self._rereading, self._unsettled):
                 holder.drop_partitions(delivery.revoked)
             self.partitions.revoke(delivery.revoked)
             log.info("gave up partitions %s", sorted(delivery.revoked))
@@ -167,6 +172,8 @@ class Worker:
             offset = partitions.take_over(partition, committed, ledger, resume_at)
             if offset is not None:
                 self._instances.seek(partition, offset)
+                if ledger.results.is_on and (skipped := partitions.skipped(partition)):
+                    self._unsettled.add({partition: skipped})
         self._instances.check()  # or what was just learned may be of a later topic
         self._lost_queries.looks.stop()
 
@@ -199,7 +206,8 @@ class Worker:
             self._metrics.passed_over.labels(reason).inc(count)
         self.partitions.advance(records, valid)
         self.proposer.see(batch)
-        self._pooling.add(batch, self._clock())
+        for dropped in self._pooling.add(batch, self._clock()):
+            self._results.of_pool(dropped, None, self.ledger.generation)
         self._left = left
 
     def _read(self, records: Sequence[Record]) -> tuple[Batch, list[Fault]]:
@@ -211,7 +219,8 @@ class Worker:
         return batch, faults
 
     def _without_erased(self, batch: Batch, records: Sequence[Record]) -> tuple[Batch, list[Fault]]:
-        if self.ledger.erased and any(map(self.ledger.erased.bars, batch.ids)):
+        erased = self.ledger.erased
+        if self.ledger.results.is_on or (erased and any(map(erased.bars, batch.ids))):
             self._journal.catch_up()  # the id may have been allowed again a moment ago
         self._forget()  # first, as the batch may hold a new instance under an erased id
         return without_erased(batch, records, self._reader, self.ledger.erased)
@@ -231,12 +240,15 @@ class Worker:
             return self._outbox.blank_predictions(batch, self.ledger.config)
 
     def _ask(self) -> None:
+        self._forget()
+        generation = self.ledger.generation
         pool, partitions, start = self._pooling.take(), self.partitions, time.perf_counter()
         share = len(partitions) / partitions.count
         ready = self._has_learned() and not self._rereading.is_worth_waiting_for()
         owned = Ownership(partitions, partitions.progress(), share, rereadable=True, ready=ready)
         renewals = self._candidates.renewals
         decision = self.proposer.decide(pool, self.trained, owned)
+        self._results.of_pool(pool, decision, generation)
         asked = decision.asked
         waiting, renewed = self._candidates.has_backlog, self._candidates.renewals > renewals
         partitions.mark_chosen_from(waiting, renewed)
@@ -281,6 +293,21 @@ class Worker:
 
         self._candidates.refill(read)
 
+    def _settle_skipped(self) -> int:
+        """With no commit, reading resumes after the last query's pool, which may lack results."""
+        records = self._unsettled.poll() if self._unsettled else []
+        if records and not self._registry.attempt(self._settle, records):
+            self._unsettled.put_back(records)
+        return len(records)
+
+    def _settle(self, records: Sequence[Record]) -> None:
+        valid, _ = self._read(records)
+        left = self._reader.unread
+        batch, _ = self._without_erased(valid, records[: len(records) - len(left)])
+        self._results.of_pool(batch, None, self.ledger.generation)
+        if left:
+            self._unsettled.put_back(left)
+
     def _rows_failed(self, fault: str) -> None:
         self._metrics.model_errors.inc()
         log.error("%s", fault)
@@ -293,8 +320,9 @@ class Worker:
         queries = self.partitions.unpublished(self.ledger)
         self._publish_queries(queries)
         self.partitions.mark_published(queries, self.ledger.offset)
+        self.partitions.publish_results(self._results.of_journal)
         # Gathered instances have not had their chance yet, so a successor must read them again.
-        positions = {} if len(self._pooling) else self.partitions.uncommitted()
+        positions = {} if len(self._pooling) or self._unsettled else self.partitions.uncommitted()
         if positions and self._instances.commit(positions):
             self.partitions.mark_committed()
 

@@ -178,6 +178,8 @@ class Runner:
             waiting = {} if spent else backlog_starts(committed, ledger)
             transport.trim(topics.instances, age, waiting)
             transport.trim(topics.predictions, age)
+            if ledger.results.was_on:
+                transport.trim(topics.results, age)
             if count := transport.trim(topics.dead_letters, age):
                 log.warning("deleted %d dead letter(s) that were older than trim_after", count)
 

@@ -71,6 +71,10 @@ class Trainer:
     def ledger(self) -> Ledger:
         return self._ledger
 
+    @property
+    def is_training(self) -> bool:
+        return self._running is not None
+
     def follows_the_record(self) -> bool:
         """Whether the model that serves is of the latest configuration."""
         ledger, trained = self._ledger, self.trained

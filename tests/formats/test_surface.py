@@ -82,7 +82,7 @@ def test_the_reference_lists_each_setting_with_its_default():
 def test_a_learner_takes_and_explains_each_recorded_setting():
     parameters = signature(ActiveLearner).parameters
     assert [*parameters][:3] == ["labels", "budget", "seed"]
-    assert {*parameters} == {*SETTINGS} - {"web_after", "web_after_share"}
+    assert {*parameters} == {*SETTINGS} - {"web_after", "web_after_share", "results", "result_wait"}
     assert all(f"{name}: {SETTINGS[name].meaning}" in ActiveLearner.__doc__ for name in parameters)
     ActiveLearner(["a"], **{name: each.default for name, each in [*parameters.items()][1:]})
     with pytest.raises(TypeError, match="did you mean 'max_pending'"):

@@ -76,8 +76,9 @@ def test_every_wording_of_a_row_goes_and_a_later_edit_stays_out(by_its_own_id):
 
 
 def test_every_topic_says_what_erasing_does_to_it():
-    """A labelling folder has all the topics of any other stream, and its own."""
+    """A labelling folder has the topics that every stream has, and its own."""
     sitting_with("an invoice")
     with closing(sqlite3.connect("t.csv.labelling/askwise.db")) as log:
         topics = {topic for (topic,) in log.execute("SELECT topic FROM partitions")}
-    assert topics | {"askwise.usage"} == set(Rewriter(Settings(), lambda *_: False).on_erasing)
+    optional = {"askwise.usage", "askwise.results"}
+    assert topics | optional == set(Rewriter(Settings(), lambda *_: False).on_erasing)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from simulation.checker_answers import may_be_refused, verdicts, with_judgements
 from simulation.checker_budget import check_counts, check_limits
 from simulation.checker_erasing import check_erasing
+from simulation.checker_results import check_results
 from simulation.evidence import name_of
 
 
@@ -122,7 +123,7 @@ def check_pending(evidence):
 
 def check_candidates(evidence):
     """A run is smaller than a backlog's sample, so all that waits must be in one."""
-    if any(limit.endswith("%") for limit in evidence.budget):
+    if evidence.has_agreement or any(limit.endswith("%") for limit in evidence.budget):
         return
     replay, *workers = evidence.views
     present = [sent for sent in evidence.instances if sent.life == evidence.life]
@@ -156,6 +157,7 @@ _CHECKS = {
     "learning": check_learning,
     "dead letters": check_dead_letters,
     "predictions": check_predictions,
+    "results": check_results,
     "queries": check_queries,
     "pending": check_pending,
     "candidates": check_candidates,

@@ -33,6 +33,7 @@ def judge_restored(old, backup, new):
         "configuration": checker.check_configuration(whole),
         "learning": checker.check_learning(whole),
         "predictions": checker.check_predictions(whole),
+        "results": checker.check_results(whole),
         "queries": checker.check_queries(whole),
         "pending": checker.check_pending(whole),
         "candidates": checker.check_candidates(whole),
@@ -60,6 +61,7 @@ def _joined(old, backup, new):
         "journal": old.topics["journal"][: backup.read] + new.topics["journal"],
         "queries": queries + new.topics["queries"],
         "predictions": ended.predictions + new.topics["predictions"],
+        "results": new.topics["results"],
     }
     unsure = {f"i{each.serial}" for each in answers[began.answers :]}
     return replace(

@@ -136,6 +136,8 @@ class Clients:
         self._serial += 1
         features = [self._serial, round(self._rng.random(), 2)]
         instance = {"id": f"i{self._serial}", "features": features}
+        if self._serial % 2:
+            instance["meta"] = {"serial": self._serial}
         if self._texts:
             instance["text"] = " ".join(self._rng.sample(_WORDS, self._rng.randint(1, 6)))
         return instance

@@ -98,6 +98,9 @@ class Evidence:
     budget: tuple[str, ...]  # the last that the operator set
     labels: tuple[str, ...] = LABELS  # likewise
     query_ttl_changed: bool = False
+    result_wait: float | None = None  # None if the stream has no results
+    has_agreement: bool = False
+    calm_at: int = 0  # by the broker's clock
     instances: list[SentInstances] = field(default_factory=list)
     answers: list[SentAnswer] = field(default_factory=list)
     topics: dict[str, list[Written]] = field(default_factory=dict)

@@ -144,8 +144,8 @@ def rule_5_a_future_format_is_passed_over(patch):
 
 @caught_by("limits")
 def rule_6_workers_stamp_the_journal(patch):
-    def specs(real, self):
-        return [replace(s, append_time=False) if s.journal else s for s in real(self)]
+    def specs(real, self, *only):
+        return [replace(s, append_time=False) if s.journal else s for s in real(self, *only)]
 
     around(patch, Topics, "specs", specs)
 
@@ -310,8 +310,8 @@ def rule_14_a_snapshots_model_outlives_a_change_of_labels(patch):
 
 @caught_by("learning", first=5)
 def rule_15_a_renamed_label_is_a_new_one(patch):
-    def add(real, self, revision, names, renames, rules):
-        real(self, revision, names, {}, rules)
+    def add(real, self, revision, config, renames):
+        real(self, revision, config, {})
 
     around(patch, LabelHistory, "add", add)
 

@@ -8,6 +8,7 @@ from askwise.service.operations.taking_back import (
     compact_journal,
     erase_ids,
     readmit_ids,
+    withdraw_results,
 )
 from askwise.service.settings import Topics
 from askwise.service.storage.journal import Journal
@@ -33,6 +34,12 @@ class Operator:
 
     def erase(self):
         """Mostly an instance that was asked for."""
+
+        def command(transport):
+            with closing(Journal(transport, self._topics.journal)) as journal:
+                erase_ids(journal, [id_])
+                withdraw_results(transport, self._topics, journal.ledger, [id_])
+
         evidence, (queries,) = self._evidence, self._broker.topics[self._topics.queries]
         ids = [each.record.key.decode() for each in queries.log]
         if not ids or self._broker.chance(0.3):
@@ -40,7 +47,7 @@ class Operator:
         ids = [id_ for id_ in ids if self._clients.name_of(id_) != self._clients.anchor]
         if ids and self._has_started() and self._is_decided(id_ := self._broker.rng.choice(ids)):
             evidence.erased.add(self._clients.name_of(id_))
-            process = self._run("erasure", self._with_journal(erase_ids, [id_]))
+            process = self._run("erasure", command)
             self._erasures[id_] = process
 
     def readmit(self):

@@ -8,7 +8,7 @@ import pytest
 
 from askwise.service.core.reports import learning_gain
 from askwise.service.core.state.ledger import Ledger, Outcome
-from simulation import mutants_restoring, mutants_taking_back  # noqa: F401  (add to MUTANTS)
+from simulation import mutants_restoring, mutants_results, mutants_taking_back  # noqa: F401
 from simulation.mutants import MUTANTS
 from simulation.running import CI_SEEDS, report, run_seed
 from support.data import ROOT

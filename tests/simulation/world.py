@@ -53,6 +53,14 @@ def takes_back(seed):
     return seed % 7 in (1, 3)
 
 
+def has_results(seed):
+    return seed % 3 == 1
+
+
+def has_agreement(seed):
+    return seed % 6 == 4
+
+
 def backs_up(seed):
     """Whether an operator makes backups, of which the last is restored."""
     return seed % 11 in (2, 10)
@@ -80,6 +88,9 @@ def _draw_settings(rng, seed, budget, texts):
         "pool_size": rng.choice([1, 10]),
         "pool_wait": 0.3,
     }
+    if has_results(seed):
+        drawn |= {"agreement": 0.8} if has_agreement(seed) else {"results": True}
+        drawn |= {"result_wait": (0.4, 3.0, 600.0)[seed // 6 % 3]}
     if seed % REAL_MODEL_EVERY and not texts:
         drawn |= {"model": "simulation.recorder:Recorder", "strategy": "random"}
     return _shared()[0].model_copy(update=drawn)
@@ -96,7 +107,7 @@ class World:
         self._set_up(Broker(rng, trace), settings, rng.choice([0, 0.002, 0.006]))
         self._takes_back, self.evidence = takes_back(seed), Evidence(budget)
         self.broker.create(TopicSpec(self._topics.labels, rng.randint(1, 3), append_time=True))
-        for spec in self._topics.specs():
+        for spec in self._topics.specs() + self._topics.specs(self._topics.results):
             self.broker.create(spec)
         self.clients = Clients(self.broker, self._topics, self.evidence, texts)
         self.workers = [self._start_worker() for _ in range(3)]
@@ -167,6 +178,9 @@ class World:
         broker, quiet = self.broker, 0
         broker.calm = True
         broker.trace("calm")
+        if has_results(self.settings.seed):
+            broker.advance(20_000)  # past the shorter waits, however far a clock has stepped back
+        self.evidence.calm_at = broker.now + broker.skew
         for process in self.workers:  # so that what it does every few seconds is due
             process.skew += 60_000
         groups = [broker.group(topic) for topic in (self._topics.instances, self._topics.labels)]
@@ -311,6 +325,13 @@ class World:
         evidence = self.evidence
         for role in ("instances", "labels", "journal", "queries", "predictions", "dead_letters"):
             evidence.topics[role] = self.broker.written(getattr(self._topics, role))
+        if has_results(self.settings.seed):
+            evidence.result_wait = self.settings.result_wait
+        evidence.has_agreement = has_agreement(self.settings.seed)
+        results = self._topics.results
+        evidence.topics["results"] = (
+            self.broker.written(results) if results in self.broker.topics else []
+        )
         commits = self.broker.group(self._topics.instances).committed.values()
         evidence.seen = sum(json.loads(at.metadata or "{}").get("seen", 0) for at in commits)
         evidence.starts = [each.start for each in self.broker.topics[self._topics.instances]]

@@ -127,6 +127,7 @@ class Answered:
     earlier_round: bool = False  # it is a correction, which does not close a later round's query
     checks: Check | None = None  # it overrules that annotator alone
     stepped: tuple[str, ...] | None = None  # judged for this round, if others only still stand
+    at_desk: bool = False  # it was given on the annotation page or in Label Studio
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +135,13 @@ class Expired:
     id: str
     type: Literal["expired"] = "expired"
     early: bool = False  # it counts even if `query_ttl` has not passed; the migration sets it
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue:
+    """The results that have waited `result_wait` for their answers wait no longer."""
+
+    type: Literal["overdue"] = "overdue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,6 +284,7 @@ Entry: TypeAlias = (
     | Asked
     | Answered
     | Expired
+    | Overdue
     | Doubted
     | Probed
     | Estimated

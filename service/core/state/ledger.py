@@ -45,6 +45,7 @@ from askwise.service.core.state.entries import (
     Excluded,
     Expired,
     Frozen,
+    Overdue,
     Probed,
     Progress,
     Readmitted,
@@ -60,6 +61,7 @@ from askwise.service.core.state.examples import Examples
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
+from askwise.service.core.state.results import Results
 from askwise.service.core.state.routing import Route, route
 from askwise.service.core.state.taking_back import (
     Erasures,
@@ -114,6 +116,7 @@ class Ledger:
         self.retracted = 0  # answers
         self.generation = 0  # how often something was taken back, or put back
         self.examples = Examples()
+        self.results = Results()
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
         self.estimate: Estimated | None = None  # the latest
         self.plan = Plan()
@@ -195,7 +198,7 @@ class Ledger:
         """
         twin = copy(self)
         twin.queries, twin.examples = self.queries.copy(), self.examples.copy()
-        twin.accepted = self.accepted.copy()
+        twin.accepted, twin.results = self.accepted.copy(), Results()
         return twin
 
     def predicted(self, asked: Asked) -> frozenset[int]:
@@ -251,6 +254,9 @@ class Ledger:
                 outcome = self._answer(entry)
             case Expired():
                 outcome = self._expire(entry)
+            case Overdue():
+                is_due = self.results.overdue(self.time, self.config.result_wait)
+                outcome = Outcome.ACCEPTED if is_due else Outcome.NOT_DUE
             case Doubted():
                 outcome = self._doubt(entry)
             case Probed():
@@ -266,7 +272,7 @@ class Ledger:
             case Retracted():
                 outcome, entry = self._retract(entry), replace(entry, applied=True)
             case Readmitted():
-                freed = self.erased.readmit(entry.digests, self.time)
+                freed = self.erased.readmit(entry.digests, self.time, offset)
                 outcome = Outcome.ACCEPTED if freed else Outcome.SUPERSEDED
             case Spent():
                 self._spend(entry)
@@ -279,6 +285,7 @@ class Ledger:
         if outcome is Outcome.ACCEPTED:
             self.accepted.append(Accepted(offset, self.time, entry))
             self.forgetting.catch_up(self.first_query)
+            self.results.follow(entry, self)
         return outcome
 
     def _configure(self, entry: Configured) -> Outcome:
@@ -383,7 +390,8 @@ class Ledger:
         id_, annotator, query = entry.id, entry.annotator, self.queries.of(entry.id)
         check = (query.check or self._check) if query.rounds else None
         checks = entry.checks or (check if check and check.annotator != annotator else None)
-        vote = Vote(entry.source, judgement, entry.overrules and bool(judgement.judged), checks)
+        overrules = entry.overrules and bool(judgement.judged)
+        vote = Vote(entry.source, judgement, overrules, checks, entry.at_desk)
         # Declining to look again takes nothing back, unless that skip overrules.
         if not judgement.judged and not entry.overrules and query.repeat:
             earlier = self.examples.by_id[id_].votes.get(annotator)
@@ -504,7 +512,7 @@ class Ledger:
             if ids := frozenset(id_ for id_ in known if id_digest(id_) in digests):
                 self._rebuild(without(ids))
         self.generation += 1
-        self.erased.bar(entry.digests, self.generation)
+        self.erased.bar(entry.digests, self.generation, self.offset - 1)
         return Outcome.ACCEPTED
 
     def _retract(self, entry: Retracted) -> Outcome:

@@ -288,6 +288,20 @@ class RecordedSettings:
             lt=1,
         ),
     ] = None
+    results: Annotated[
+        bool, Setting("Publish each instance's final labels to NAME.results, as --agreement does.")
+    ] = False
+    result_wait: Annotated[
+        float | None,
+        Setting(
+            "A result waits this long for its answer, and then has the model's labels.",
+            "DURATION",
+            shown="10m",
+            read=seconds,
+            ge=0,
+            le=1e9,
+        ),
+    ] = 600.0
     model: Annotated[str, Setting("A built-in name or MODULE:FACTORY.", affects="model")] = "kernel"
     model_params: Annotated[
         dict[str, Any],

@@ -16,6 +16,7 @@ from askwise.service.core.state.entries import (
     Excluded,
     Expired,
     Frozen,
+    Overdue,
     Probed,
     Readmitted,
     Resized,
@@ -48,6 +49,7 @@ def digests_in_parts(ids: Iterable[str]) -> list[tuple[str, ...]]:
 class Erasure(NamedTuple):
     times: int  # how often the id was erased
     generation: int  # the ledger's, after the last of those
+    offset: int = 0  # of the entry that last erased or readmitted it
     readmitted_at: int | None = None  # in the journal's time
 
 
@@ -70,6 +72,10 @@ class Erasures:
     def times(self, id_: str) -> int:
         return found.times if (found := self._of(id_)) else 0
 
+    def offset_of(self, id_: str) -> int:
+        """A result with a lower revision is that of an erased instance."""
+        return found.offset if (found := self._of(id_)) else 0
+
     def past_rounds(self, id_: str) -> int:
         """Published rounds go on from here, or oracles would take a reused id for a repeat."""
         return _MOST_ROUNDS * self.times(id_)
@@ -81,17 +87,18 @@ class Erasures:
     def is_barred(self, digest: str) -> bool:
         return digest in self.by_digest and self.by_digest[digest].readmitted_at is None
 
-    def bar(self, digests: Iterable[str], generation: int) -> None:
+    def bar(self, digests: Iterable[str], generation: int, offset: int = 0) -> None:
         self.generation = generation
         for digest in digests:
             if not self.is_barred(digest):
                 before = self.by_digest.get(digest, Erasure(0, 0))
-                self.by_digest[digest] = Erasure(before.times + 1, generation)
+                self.by_digest[digest] = Erasure(before.times + 1, generation, offset)
 
-    def readmit(self, digests: Iterable[str], time: int) -> bool:
+    def readmit(self, digests: Iterable[str], time: int, offset: int = 0) -> bool:
         """Whether any of them was barred."""
         freed = list(filter(self.is_barred, digests))
-        self.by_digest |= {d: self.by_digest[d]._replace(readmitted_at=time) for d in freed}
+        for each in freed:
+            self.by_digest[each] = self.by_digest[each]._replace(offset=offset, readmitted_at=time)
         return bool(freed)
 
     def _of(self, id_: str) -> Erasure | None:
@@ -119,7 +126,9 @@ ON_ERASING: dict[type, Callable[[Any, frozenset[str]], Entry | None]] = {
     Asked: _leaves_its_cost,
     **dict.fromkeys((Answered, Expired, Doubted), _goes_with_its_id),
     **dict.fromkeys((Probed, Estimated), _goes),  # they measure a model that knew the instance
-    **dict.fromkeys((Configured, Resized, Spent), _stays),  # they hold nothing of an instance
+    **dict.fromkeys(
+        (Configured, Overdue, Resized, Spent), _stays
+    ),  # they hold nothing of an instance
     **dict.fromkeys((Erased, Readmitted, Retracted), _stays),  # they hold only digests of ids
     **dict.fromkeys((Targeted, Frozen, Thawed), _stays),  # the frozen model is learned afresh
     Excluded: _stays,  # the ledger drops it with the answer that it sets aside

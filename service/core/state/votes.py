@@ -36,6 +36,7 @@ class Vote(NamedTuple):
     judgement: Judgement
     overrules: bool = False
     checks: Check | None = None
+    at_desk: bool = False
 
 
 Votes: TypeAlias = Mapping[str | None, Vote]  # by annotator
