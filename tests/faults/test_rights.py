@@ -188,6 +188,30 @@ def test_erasing_compacting_and_moving_work_with_their_rights(site, own_broker, 
         assert "20 asked, 7 pending" in new.run("restore", "restore", file).stdout
 
 
+def test_results_work_with_their_rights_and_not_without(site, own_broker, admin, tmp_path):
+    usual, more, file = [*TABLE, *in_the_table("command")], in_the_table("to"), tmp_path / "backup"
+    site.grant(usual)
+    with site.connect("worker") as transport:
+        worker = site.stream.worker(transport, results=True, budget="0")
+        site.stream.send(rows(0, 3))
+        with closing(worker), pytest.raises(AccessDenied, match=site.topics.results):
+            site.stream.drain(worker)
+        site.grant(more)
+        with closing(site.stream.worker(transport)) as worker:
+            site.stream.drain(worker)
+    with site.connect("reader") as transport:
+        assert Member(transport.subscribe(f"{site.name}.my-app", site.topics.results)).offsets(3)
+    site.run("operator", "erase", "r0", "--yes")
+    assert "Wrote 2 results" in site.run("operator", "export", "--results").stderr
+    assert site.topics.results in site.run("compact", "compact", "--yes").stdout
+    site.run("backup", "backup", file)
+    with open_stream(own_broker.address, f"{site.name}-new") as stream:
+        new = Site(own_broker, admin, stream, tmp_path)
+        new.grant(usual + more)
+        new.run("restore", "restore", file)
+        assert "Wrote 2 results" in new.run("operator", "export", "--results").stderr
+
+
 def done(oracle, work):
     oracle.step()
     return work.result(0)

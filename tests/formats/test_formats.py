@@ -1,5 +1,6 @@
 """Files written by released versions. They must open for ever, so never write them again."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,17 @@ def test_saved_learner_format_4_with_targets_and_rules():
 def test_journal_5_marks_a_backlogs_audits_and_estimates_micro_f1():
     ledger = folded("journal_5.jsonl")
     assert ledger.first_query("t-12").of_backlog and ledger.estimate.micro_f1 == 0.6139
+
+
+def test_backup_2_with_results():
+    """Of three instances, one was passed over, a person answered one, and one waited too long."""
+    backup = Backup(HERE / "results_2.askwise-backup")
+    ledger, published = backup.ledger, [json.loads(x.value) for x in backup.records("results")]
+    latest = {each["id"]: each for each in published}
+    assert sorted(each["source"] for each in latest.values()) == ["model", "no-answer", "person"]
+    for id_, each in latest.items():
+        assert ledger.results.revision(id_, ledger) == each["revision"]
+    assert not ledger.results.waiting and len(ledger.pending) == 1
 
 
 def test_a_model_without_data_of_the_first_edition_predicts_the_same():

@@ -284,7 +284,7 @@ def rule_13_a_new_query_ttl_passes_pending_queries_by(patch):
     misfold(patch, entries.Configured, change)
 
 
-@caught_by("agreement", first=40)
+@caught_by("agreement", first=75)
 def rule_14_a_snapshot_lacks_its_last_entry(patch):
     def write(real, path, archive):
         if isinstance(archive.ledger.accepted[-1].entry, entries.Asked):

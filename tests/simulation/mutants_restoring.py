@@ -38,16 +38,17 @@ def a_restore_counts_the_instances_again(patch):
     _misread(patch, offset=0)
 
 
-@caught_by("restored candidates", _SEEDS)
+@caught_by("restored candidates", _SEEDS, first=79)
 def a_restore_forgets_the_backlog(patch):
     around(patch, backup, "backlog_start", lambda real, *arguments: 10**9)
 
 
-@caught_by("restored limits", _SEEDS, first=76)
+@caught_by("restored limits", _SEEDS)
 def a_restore_refunds_the_last_query(patch):
     def dump_text(real, accepted, *position):
-        *earlier, last = accepted
-        return real(earlier if isinstance(last.entry, Asked) else [*earlier, last], *position)
+        accepted = list(accepted)
+        last = [each for each in accepted if isinstance(each.entry, Asked)][-1:]
+        return real([each for each in accepted if not last or each is not last[0]], *position)
 
     around(patch, backup, "dump_text", dump_text)
 

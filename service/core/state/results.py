@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import (
     Answered,
     Asked,
@@ -37,6 +38,7 @@ class Results:
         self.waiting: dict[str, int] = {}  # when each was asked for, oldest first
         self._latest: dict[str, tuple[int, object]] = {}  # a revision, and what it says
         self._changes: list[tuple[int, str]] = []
+        self._config = StreamConfig()
 
     def revision(self, id_: str, ledger: "Ledger") -> int:
         """That of one that was passed over is 0, or else where its id was readmitted."""
@@ -77,10 +79,16 @@ class Results:
         if not was_on:
             self._latest = {}
             self.waiting = {id_: first.time for id_, first in ledger.queries.first.items()}
-        if self.is_on:
-            self._revise([*ledger.queries.first, *ledger.examples.by_id], ledger)
-        else:
+        before, self._config = self._config, config
+        if not self.is_on:
             self.waiting, self._changes = {}, []
+            return
+        if before.rules != config.rules or not {*before.labels} <= {*config.labels}:
+            # The journal does not tell which labels the model filled in.
+            for id_, example in ledger.examples.by_id.items():
+                if not ledger.is_whole(example.consensus):
+                    self._latest.pop(id_, None)
+        self._revise([*ledger.queries.first, *ledger.examples.by_id], ledger)
 
     def _release(self, ids: Iterable[str], ledger: "Ledger") -> None:
         for id_ in ids:
