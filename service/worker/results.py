@@ -103,7 +103,7 @@ class ResultPublisher:
 
     @cached_property
     def _limit(self) -> int:
-        """Only a stream that has results needs their topic, and rights on it."""
+        """Results may have been turned on since the worker started."""
         self._transport.ensure_topics(self._topics.specs(self._topics.results))
         return self._transport.max_record_bytes(self._topics.results)
 

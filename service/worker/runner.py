@@ -64,6 +64,8 @@ def restore(
             configure(journal)
         else:
             record_or_follow(journal, settings, _beginning(settings, transport, topics.instances))
+    if journal.ledger.results.is_on:  # now, so that its readers find it and a missing right shows
+        transport.ensure_topics(topics.specs(topics.results))
     if settings.start_from == "latest" and journal.ledger.beginning is None:
         log.warning("the stream exists already, so it goes on where it was, not from the latest")
     if snapshots:

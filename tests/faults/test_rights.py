@@ -192,10 +192,9 @@ def test_results_work_with_their_rights_and_not_without(site, own_broker, admin,
     usual, more, file = [*TABLE, *in_the_table("command")], in_the_table("to"), tmp_path / "backup"
     site.grant(usual)
     with site.connect("worker") as transport:
-        worker = site.stream.worker(transport, results=True, budget="0")
+        with pytest.raises(AccessDenied, match=site.topics.results):
+            site.stream.worker(transport, results=True, budget="0")
         site.stream.send(rows(0, 3))
-        with closing(worker), pytest.raises(AccessDenied, match=site.topics.results):
-            site.stream.drain(worker)
         site.grant(more)
         with closing(site.stream.worker(transport)) as worker:
             site.stream.drain(worker)

@@ -103,6 +103,14 @@ def test_trimming_spares_a_backlog_until_the_budget_is_spent(embedded):
     assert trim(embedded, worker) == {0: 10}
 
 
+def test_old_results_are_trimmed(embedded):
+    worker = embedded.worker(results=True, budget="0")
+    embedded.send([{"id": "a", "features": [1, 2]}])
+    embedded.drain(worker)
+    trim(embedded, worker)
+    assert embedded.transport.start_offsets(embedded.topics.results) == {0: 1}
+
+
 def test_old_dead_letters_are_trimmed_with_a_warning(embedded, caplog):
     worker = embedded.worker()
     embedded.send(b"{broken", b"{too")
