@@ -37,7 +37,7 @@ def configure(
 
     What no flag names stays as it is. With no such flag, it takes the variables and --config.
     """
-    from askwise.service.core.state.config import LABEL_TEXTS
+    from askwise.service.core.state.config import LABEL_TEXTS, NO_LIMIT
     from askwise.service.operations.configure import (
         LabelChanges,
         keep_answers,
@@ -67,5 +67,8 @@ def configure(
         print(f"Set aside: {counted(len(set_aside), 'answer')}. `askwise status` says why.")
     if "rules" in changes and (breaking := len(ledger.examples.breaking)):
         print(f"Against the rules: {counted(breaking, 'answer')}. `askwise review` lists them.")
+    if "agreement" in changes and ledger.config.agreement and ledger.config.budget != NO_LIMIT:
+        budget = " and ".join(ledger.config.budget)
+        print(f"The budget of {budget} stays hard. With --budget 100%, it asks what it needs.")
     done = "is now" if changes else "is unchanged,"
     print(f"Stream {settings.name!r} {done} at revision {ledger.revision}.")

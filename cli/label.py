@@ -93,6 +93,9 @@ def label(
     out = destination(file, out)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
     settings = in_folder(load_settings(config, **stream, **page), folder)
+    if settings.agreement:
+        hint = f'--until "rows>={settings.agreement}"'
+        raise InputError(f"agreement is for a stream, and means nothing for a file: use {hint}")
     if "log_level" not in settings.model_fields_set:
         settings = settings.model_copy(update={"log_level": "warning"})
     start_logging(settings)

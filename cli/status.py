@@ -69,7 +69,8 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
 
     config, labels = report["config"], report["config"]["labels"]
     more = f" and {len(labels) - _LABELS_SHOWN} more" if len(labels) > _LABELS_SHOWN else ""
-    paused = ", so asking is paused" if report["paused"] else ""
+    waits, chooser = ("reading", "risk") if report["cascade"] else ("asking", config["strategy"])
+    paused = f", so {waits} is paused" if report["paused"] else ""
     least_agreed = sorted(report["agreement"].items(), key=lambda each: each[1]["agreement"])
     held = lack_of_budget(report["to_ask_again"], report["budget_left"])
     forgotten = report["drift"]["forgotten"]
@@ -80,7 +81,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("stream", f"{report['name']} (revision {report['revision']})"),
         ("labels", ", ".join(labels[:_LABELS_SHOWN]) + more),
         *_rule_lines(config["rules"], report["rule_breaks"]),
-        ("model", f"{config['model']}, choosing by {config['strategy']}"),
+        ("model", f"{config['model']}, choosing by {chooser}"),
         *[("width", f"{report['width']} features")] * bool(report["width"]),
         ("seen", f"{report['seen']:,}"),
         ("asked", "{asked:,} ({skipped:,} skipped, {expired:,} expired)".format(**report)),
@@ -97,6 +98,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
             for row in report["limits"]
         ),
         *[("asking", _BACKLOG_LOST)] * report["backlog_lost"],
+        *_cascade_lines(report["cascade"]),
         *([] if report.get("report") else audited),  # the file's report takes their place
         *accuracy_lines(report["accuracy"]),
         *_target_lines(report["targets"]),
@@ -117,6 +119,26 @@ def _waiting(count: int | None) -> list[tuple[str, str]]:
         ]
     advice = "counted here and exported; a worker (`askwise serve`) records them"
     return [("not recorded", f"{counted(count, 'answer')}, {advice}")] * bool(count)
+
+
+def _cascade_lines(cascade: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+    if cascade is None:
+        return
+    target, found = cascade["target"], cascade["agreement"]
+    yield "cascade", f"at least {100 * target:g}% of final label sets are to be the oracle's"
+    if found:
+        figure = "{estimate:.1%} ({low:.1%} to {high:.1%})".format(**found)
+        unmet = "missed" if found["high"] < target else "not confirmed"
+        verdict = "kept" if found["low"] >= target else unmet
+        yield "  agreement", f"{verdict}: {figure}, by {counted(cascade['checks'], 'check')}"
+    if count := cascade["instances"]:
+        yield "  asked", f"{cascade['share_asked']:.1%} of {counted(count, 'instance')}"
+        yield "  calls saved", f"{cascade['calls_saved']:,}"
+    if count := cascade["unanswered"]:
+        yield "  no answer", f"{counted(count, 'instance')} got the model's labels instead"
+    if count := cascade["unpaid"]:
+        yield "  no budget", f"{counted(count, 'instance')} got the model's labels instead"
+        yield "", "with `askwise configure --budget 100%`, it asks as much as it needs"
 
 
 def _agreement(label: str, found: dict[str, Any]) -> str:

@@ -100,6 +100,10 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     assert re.fullmatch(r"\[\[[01] [01]\]\]\n\(1, 2\)\n", capsys.readouterr().out)
 
 
+def test_the_example_of_a_cascade_runs():
+    exec(blocks("guide/cascade.md", "python")[0], {})
+
+
 def test_the_example_of_rules_runs():
     [example] = blocks("guide/rules.md", "python")
     names = {}

@@ -11,7 +11,7 @@ groups:
         annotations:
           summary: "{{ $labels.job }}: {{ $value }} queries are pending, and none is being answered"
 
-      # A daily limit of 24 or fewer rightly goes an hour without a query.
+      # A daily limit of 24 or fewer rightly goes an hour without a query. A cascade asks only what it needs.
       - alert: AskwiseBudgetUnspent
         expr: |
           min by (job) (askwise_budget_left_queries) > 24
@@ -20,10 +20,24 @@ groups:
             sum by (job) (increase(askwise_queries_total[1h])) == 0
             or max by (job) (askwise_pending_queries / askwise_max_pending_queries) >= 0.9
           )
+          unless on (job) askwise_agreement
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.job }}: the budget allows {{ $value }} queries that are not being asked"
+
+      - alert: AskwiseAgreementUnpaid
+        expr: delta(max by (job) (askwise_cascade_instances{fate="no-budget"})[15m:1m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }}: the budget cannot pay for the agreement, so the model's labels go out"
+
+      - alert: AskwiseAgreementMissed
+        expr: max by (job) (askwise_agreement{bound="estimate"}) < max by (job) (askwise_agreement{bound="target"})
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.job }}: only {{ $value | humanizePercentage }} of the final label sets are the oracle's"
 
       - alert: AskwiseLagGrowing
         expr: |

@@ -11,8 +11,8 @@ from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.reports.label_estimates import ENOUGH_ROWS, estimate, is_due
 from askwise.service.core.reports.learning_gain import Probe, unanswered_sample
 from askwise.service.core.selection.candidates import CandidatePool
-from askwise.service.core.selection.cascade import Decision, doubts
-from askwise.service.core.selection.selector import Ownership, Selector, _entries
+from askwise.service.core.selection.cascade import Cascade, Decision
+from askwise.service.core.selection.selector import Ownership, Selector
 from askwise.service.core.state.entries import Asked, Entry, Estimated, Expired, Overdue
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained
@@ -40,6 +40,7 @@ class Proposer:
         self._on_model_error = on_model_error
         self.candidates = CandidatePool(ledger)
         self._selector = Selector(ledger, self.candidates)
+        self.cascade = Cascade(ledger, record, now)
         self._probe = Probe()
         self._generation = ledger.generation
         self._estimated: tuple[int, ...] = ()
@@ -123,18 +124,17 @@ class Proposer:
             return Decision.only(self.ask(pool, trained, owned), labels)
         if is_gone := self.forget():
             pool = pool.without(is_gone)
-        pool = pool.without(ledger.rules_out)
-        prediction = trained.predict(pool.features)
-        doubt = doubts(prediction) if trained.version else np.ones(len(pool))
-        wanted = doubt > 1 - ledger.config.agreement
-        rows = np.argsort(-doubt)[: min(wanted.sum(), ledger.room(owned.progress, self._now()))]
-        progress = dict(owned.progress)
-        asked = _entries(pool.take(rows), doubt[rows], 0.0, False, ledger, trained, progress)
-        outcomes = zip(asked, self._record(asked), strict=True)
-        asked = [entry for entry, outcome in outcomes if outcome is Outcome.ACCEPTED]
-        kept = np.flatnonzero([not ledger.rules_out(id_) for id_ in pool.ids])
-        given = Prediction(prediction.probabilities[kept], prediction.decisions[kept])
-        return Decision(asked, pool.take(kept), given, wanted[kept])
+        if not owned.partitions:
+            return Decision.only([], labels)
+        self.candidates.clear()
+        self.candidates.close_backlog()
+        try:
+            prediction, _ = predict_around_refusals(trained.predict, pool.features, labels)
+        except Exception:
+            self._on_model_error(f"predict, so {len(pool)} instances are asked for")
+            unknown = np.full((len(pool), labels), np.nan)
+            prediction = Prediction(unknown, unknown > 0)
+        return self.cascade.decide(pool, prediction, trained, owned)
 
     def _choose(self, pool: Batch, trained: Trained, owned: Ownership) -> list[Asked]:
         try:

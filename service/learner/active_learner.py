@@ -99,7 +99,8 @@ class ActiveLearner:
         """The ids to have labelled now, from this pool and from earlier ones.
 
         Without `ids`, a row's id is its position among all rows so far. Integer ids come back
-        as integers.
+        as integers. With `agreement`, only rows of this pool are returned, and each other row is
+        final as `predict` gives it now.
         """
         return self._stream.query(X, ids)
 
@@ -124,6 +125,8 @@ class ActiveLearner:
         >>> result.report["met"], result.labels.shape
         (True, (1000, 1))
         """
+        if level := self._ledger.config.agreement:
+            raise InputError(f'agreement is for `query`: drop it, and use until="rows>={level}"')
         return label_rows(self._stream, X, ids, oracle, until)
 
     def teach(
@@ -259,6 +262,16 @@ class ActiveLearner:
         """
         other = against._predicted(X) if against else None
         return evaluation(as_answers(Y, self.labels), self._predicted(X), other)
+
+    def agreement(self) -> dict[str, Any] | None:
+        """With the setting `agreement`: how well it is kept, the share asked and the calls saved.
+
+        >>> learner = ActiveLearner(["spam"], agreement=0.95)
+        >>> learner.teach(learner.query(["win a prize", "lunch?"]), [["spam"], []])
+        >>> learner.agreement()["agreement"]["low"], learner.agreement()["share_asked"]
+        (1.0, 1.0)
+        """
+        return self._stream.proposer.cascade.agreement.report()
 
     def targets(self) -> dict[str, dict[str, Any]]:
         """For each label that `decide` speaks of: whether audits show it met, and at what cost.

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
-from askwise.service.core.state.entries import Asked, Configured, Progress, Spent
+from askwise.service.core.state.entries import Asked, Configured, Progress, Settled, Spent
 from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.errors import InputError
 from askwise.service.operations.taking_back import ids_are_unknown
@@ -362,7 +362,9 @@ class _Restore:
         old_id, new_id = self._manifest.topic_id, self._transport.topic_id(self._topics.instances)
         for each in self._ledger.accepted:
             entry = each.entry
-            if isinstance(entry, Asked | Spent) and not is_another_topic(entry.topic_id, old_id):
+            if isinstance(entry, Asked | Spent | Settled) and not is_another_topic(
+                entry.topic_id, old_id
+            ):
                 progress = {
                     partition: Progress(self._moved(partition, at.offset), at.seen)
                     for partition, at in entry.progress.items()

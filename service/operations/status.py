@@ -7,6 +7,7 @@ from math import ceil
 from typing import Any
 
 from askwise.service.core.reports.accuracy import accuracy
+from askwise.service.core.reports.agreement import Agreement
 from askwise.service.core.reports.annotations import agreement, rule_breaks, suspects
 from askwise.service.core.reports.label_estimates import label_estimates, targets
 from askwise.service.core.reports.learning_gain import learning
@@ -48,13 +49,14 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
         for id_ in half_judged.keys() & answered
     )
     measured = quality(ledger)
+    waiting = len(ledger.results.waiting) if ledger.config.agreement else queries.untouched
     return {
         "name": topics.stream,
         "seen": seen,
         "asked": account.spent,
         "pending": len(ledger.pending),
         "half_judged": len(half_judged),
-        "paused": ledger.queries.untouched >= ledger.config.max_pending,
+        "paused": waiting >= ledger.config.max_pending,
         "answered": len(answered) - begun,
         "unasked": len(answered - queries.first.keys()),
         "skipped": skipped,
@@ -78,6 +80,7 @@ def stream_status(transport: Transport, topics: Topics, ledger: Ledger) -> dict[
         "backlog_lost": _has_lost_backlog(starts, committed, ledger, seen, now),
         "to_ask_again": len(ledger.queries.wanted),
         "agreement": agreement(ledger),
+        "cascade": Agreement(ledger).report(),
         "accuracy": accuracy(ledger),
         "suspects": suspect_rows(suspects(ledger)),
         "quality": measured,

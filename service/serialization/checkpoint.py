@@ -29,6 +29,8 @@ class Checkpoint(BaseModel):
 
 def backlog_start(committed: Position | None, ledger: Ledger) -> int | None:
     """With no note of it, all instances wait, unless a share has paid for them as they came."""
+    if ledger.config.agreement:  # what it has passed over is final
+        return None
     checkpoint = Checkpoint.read(committed)
     if checkpoint and checkpoint.backlog is not None:
         return checkpoint.backlog

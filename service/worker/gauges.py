@@ -36,6 +36,7 @@ class Gauges:
             ("state", self._read_ledger),
             ("quality", lambda worker: self._quality.read(worker.ledger)),
             ("annotator", lambda worker: self._suspects.read(worker.ledger)),
+            ("cascade", self._read_cascade),
             ("lag", self._read_lags),
         ]:
             try:
@@ -46,6 +47,20 @@ class Gauges:
                 self._failing.add(name)
             else:
                 self._failing.discard(name)
+
+    def _read_cascade(self, worker: Worker) -> None:
+        metrics, bounds, fates = self._metrics, {}, {}
+        if report := worker.proposer.cascade.agreement.report():
+            bounds = {"target": report["target"], **(report["agreement"] or {})}
+            fates = {
+                "model": report["calls_saved"] - report["unpaid"],
+                "no-budget": report["unpaid"],
+                "answered": report["asked"] - report["waiting"] - report["unanswered"],
+                "waiting": report["waiting"],
+                "no-answer": report["unanswered"],
+            }
+        for gauge, values in (metrics.agreement, bounds), (metrics.cascade, fates):
+            metrics.show_only(gauge, {(name,): value for name, value in values.items()})
 
     def _read_lags(self, worker: Worker) -> None:
         metrics, topics = self._metrics, self._topics

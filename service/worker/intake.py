@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -34,6 +35,7 @@ class Pooling:
         self._size, self._wait = size, wait
         self._parts: list[Batch] = []
         self._since = 0.0
+        self._is_cut = False
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
@@ -61,11 +63,23 @@ class Pooling:
 
     def is_waiting(self, now: float, behind: bool = False) -> bool:
         size = max(self._size, _BACKLOG_POOL) if behind else self._size
-        return 0 < len(self) < size and 0 <= now - self._since < self._wait
+        return not self._is_cut and 0 < len(self) < size and 0 <= now - self._since < self._wait
 
-    def take(self) -> Batch:
-        parts, self._parts = self._parts, []
-        return Batch.concat(parts)
+    @property
+    def is_held(self) -> bool:
+        """Whether `take` has left some. No more are read then, so that these can be committed."""
+        return self._is_cut and len(self) > 0
+
+    def take(self, most: int) -> Batch:
+        whole, self._is_cut = Batch.concat(self._parts), len(self) > most
+        if not self._is_cut:
+            self._parts = []
+            return whole
+        self._parts = [whole.take(np.arange(most, len(whole))) if most else whole]
+        return whole.take(np.arange(most))
+
+    def by_partition(self) -> Counter[int]:
+        return Counter(p for part in self._parts for p in part.partitions.tolist())
 
 
 class RegistryWait:

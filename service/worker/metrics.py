@@ -68,6 +68,9 @@ class Metrics:
         self.budget_used = gauge("budget_used_queries", "Queries that count for a limit.", "limit")
         self.budget_left = gauge("budget_left_queries", "Queries that a limit allows now.", "limit")
 
+        self.agreement = gauge("agreement", "Of final label sets with the oracle.", "bound")
+        self.cascade = gauge("cascade_instances", "What became of them, with agreement.", "fate")
+
         self.quality = gauge("quality", "Estimated from audits, or NaN.", "measure", "bound")
         self.label_quality = gauge("label_quality", "Of the commonest labels.", "label", "measure")
         self.label_estimate = gauge(

@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from askwise.service.core.batch import Batch
-from askwise.service.core.state.entries import Asked, Progress, Spent
+from askwise.service.core.state.entries import Asked, Progress, Settled, Spent
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.queries import Round, State
 from askwise.service.serialization.checkpoint import Checkpoint, backlog_start, first_offsets
@@ -219,7 +219,8 @@ def journalled_offset(
     read_at = next(
         time
         for _, time, entry in reversed(ledger.accepted)
-        if isinstance(entry, Asked | Spent) and entry.progress.get(partition) == journalled
+        if isinstance(entry, Asked | Spent | Settled)
+        and entry.progress.get(partition) == journalled
     )
     with closing(scan(transport, topic, ends | {partition: 0})) as records:
         first = next((record for record in records if record.partition == partition), None)

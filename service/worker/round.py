@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from sys import maxsize
 
 from askwise.service.core.batch import Batch
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.selection.selector import Ownership
-from askwise.service.core.state.entries import Asked, Entry
+from askwise.service.core.state.entries import Asked, Entry, Settled
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.queries import Round
 from askwise.service.core.training import Trained
@@ -29,7 +30,7 @@ from askwise.service.transports.base import (
     Transport,
     size_of,
 )
-from askwise.service.transports.reading import PinnedSubscription, Rereading
+from askwise.service.transports.reading import LOOK_SECONDS, PinnedSubscription, Rereading
 from askwise.service.worker.answers import AnswerRecorder
 from askwise.service.worker.intake import Pooling, RegistryWait, where_to_resume
 from askwise.service.worker.metrics import Metrics
@@ -80,6 +81,7 @@ class Worker:
         self._lost_queries = LostQueries(transport, self._topics.queries, clock)
         self._left: Sequence[Record] = ()  # of the last poll's records, those not yet served
         self._training_wait: Timer | None = None
+        self._polls_while_held = Timer(LOOK_SECONDS, clock)
         self.journal_clock = JournalClock(self.ledger, clock)
         self.proposer = Proposer(
             self.ledger, self._propose, self.journal_clock.now, self._model_failed
@@ -107,7 +109,7 @@ class Worker:
 
     def step(self, timeout: float) -> int:
         """The order here is what keeps the promises. Returns how many records were handled."""
-        delivery = self._instances.poll(timeout)
+        delivery = self._poll(timeout)
         self._journal.follow()
         self._rebalance(delivery)
         self._limit_instance_size()
@@ -124,12 +126,11 @@ class Worker:
         self._forget()
         self.proposer.record_label_estimates(self.trained, self._room)
         behind = 2 * sum(map(size_of, delivery.records)) > MAX_POLL_BYTES
-        if not self._pooling.is_waiting(self._clock(), behind):
-            self._ask()
+        decided = 0 if self._pooling.is_waiting(self._clock(), behind) else self._ask()
         self._publish_and_commit()
         self._metrics.pending.set(len(self.ledger.pending))
         self._metrics.model_version.set(self.trained.version)
-        return len(delivery.records) + answers + reread
+        return len(delivery.records) + answers + reread + decided
 
     def finish(self) -> None:
         """Choose from what has been gathered, so that all work can be committed."""
@@ -142,6 +143,24 @@ class Worker:
         self._unsettled.close()
         self.answers.close()
         self._journal.close()
+
+    def _poll(self, timeout: float) -> Delivery:
+        """While a pool is held, only to stay in the group, as the records are put back."""
+        if self._pooling.is_held and not self._polls_while_held.is_due():
+            time.sleep(timeout)
+            return Delivery()
+        return self._instances.poll(timeout)
+
+    def _most_at_once(self) -> int:
+        """A cascade goes on as answers are learned, or it would ask for all of a backlog."""
+        ledger, now = self.ledger, self.journal_clock.now()
+        wait, since = ledger.config.result_wait, ledger.tally.silent_since
+        is_down = wait is not None and since is not None and now - since >= 1000 * wait
+        if ledger.config.agreement is None or is_down:  # results must not wait for ever
+            return maxsize
+        unlearned = max(0, ledger.examples.version - self.trained.version)
+        ahead = len(ledger.results.waiting) + unlearned * self._trainer.is_training
+        return max(0, ledger.config.max_pending - ahead)
 
     def _answers_to_come(self) -> int:
         """Those that no worker has recorded yet, and the entries that this one has to fold."""
@@ -184,7 +203,7 @@ class Worker:
     def _serve_or_put_back(self, delivery: Delivery) -> Delivery:
         """Returns what of it has been dealt with."""
         records, self._left = delivery.records, delivery.records
-        if records:
+        if records and not self._pooling.is_held:
             self._registry.attempt(self._serve, records)
         if not self._left:
             return delivery
@@ -239,13 +258,16 @@ class Worker:
             self._model_failed(f"predict, so {len(batch)} instances get empty predictions")
             return self._outbox.blank_predictions(batch, self.ledger.config)
 
-    def _ask(self) -> None:
+    def _ask(self) -> int:
+        """Returns how many instances it took of a pool that is still held."""
         self._forget()
         generation = self.ledger.generation
-        pool, partitions, start = self._pooling.take(), self.partitions, time.perf_counter()
+        partitions, start = self.partitions, time.perf_counter()
+        pool = self._pooling.take(self._most_at_once())
         share = len(partitions) / partitions.count
         ready = self._has_learned() and not self._rereading.is_worth_waiting_for()
         owned = Ownership(partitions, partitions.progress(), share, rereadable=True, ready=ready)
+        owned = owned._replace(held=self._pooling.by_partition())
         renewals = self._candidates.renewals
         decision = self.proposer.decide(pool, self.trained, owned)
         self._results.of_pool(pool, decision, generation)
@@ -258,6 +280,7 @@ class Worker:
             self._metrics.choosing.observe(time.perf_counter() - start)
         for entry in asked:
             self._metrics.queries.labels(entry.reason).inc()
+        return len(pool) * self._pooling.is_held
 
     def _has_learned(self) -> bool:
         """Whether the model knows every answer, or has been waited for long enough."""
@@ -343,7 +366,9 @@ class Worker:
         if not entries:
             return []
         id_ = self.partitions.topic_id
-        entries = [replace(e, topic_id=id_) if isinstance(e, Asked) else e for e in entries]
+        entries = [
+            replace(e, topic_id=id_) if isinstance(e, Asked | Settled) else e for e in entries
+        ]
         outcomes = self._journal.propose(entries)
         self.journal_clock.synchronise()
         return outcomes

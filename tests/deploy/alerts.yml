@@ -26,6 +26,10 @@ tests:
       - { series: 'askwise_budget_left_queries{job="askwise", limit="5%"}', values: 300x60 }
       - { series: 'askwise_instances_total{job="askwise"}', values: 0+100x60 }
       - { series: 'askwise_queries_total{job="askwise"}', values: 9x60 }
+      - { series: 'askwise_budget_left_queries{job="askwise-cascade", limit="100%"}', values: 300x60 }
+      - { series: 'askwise_instances_total{job="askwise-cascade"}', values: 0+1x60 }
+      - { series: 'askwise_queries_total{job="askwise-cascade"}', values: 9x60 }
+      - { series: 'askwise_agreement{job="askwise-cascade", bound="target"}', values: 0.9x60 }
       - { series: 'askwise_budget_left_queries{job="askwise-spent", limit="5%"}', values: 300x60 }
       - { series: 'askwise_budget_left_queries{job="askwise-spent", limit="5000"}', values: 0x60 }
       - { series: 'askwise_instances_total{job="askwise-spent"}', values: 0+100x60 }
@@ -63,6 +67,33 @@ tests:
         exp_alerts:
           - exp_labels: { job: askwise, severity: warning }
             exp_annotations: { summary: "askwise: the budget allows 1000 queries that are not being asked" }
+
+  - name: the budget is short of the agreement for half an hour, which takes longer to recover
+    interval: 1m
+    input_series:
+      - { series: 'askwise_cascade_instances{job="askwise", fate="no-budget"}', values: 0x9 0+50x30 1500x50 }
+      - { series: 'askwise_agreement{job="askwise", bound="estimate"}', values: 0.92x14 0.85x50 0.91x25 }
+      - { series: 'askwise_agreement{job="askwise", bound="target"}', values: 0.9x90 }
+      - { series: 'askwise_cascade_instances{job="askwise-paid", fate="no-budget"}', values: 70x90 }
+      - { series: 'askwise_cascade_instances{job="askwise-paid", fate="model"}', values: 0+50x90 }
+      - { series: 'askwise_agreement{job="askwise-paid", bound="estimate"}', values: 0.91x90 }
+      - { series: 'askwise_agreement{job="askwise-paid", bound="low"}', values: 0.89x90 }
+      - { series: 'askwise_agreement{job="askwise-paid", bound="target"}', values: 0.9x90 }
+    alert_rule_test:
+      - { eval_time: 9m, alertname: AskwiseAgreementUnpaid, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: AskwiseAgreementUnpaid
+        exp_alerts:
+          - exp_labels: { job: askwise, severity: warning }
+            exp_annotations: { summary: "askwise: the budget cannot pay for the agreement, so the model's labels go out" }
+      - { eval_time: 60m, alertname: AskwiseAgreementUnpaid, exp_alerts: [] }
+      - { eval_time: 40m, alertname: AskwiseAgreementMissed, exp_alerts: [] }
+      - eval_time: 50m
+        alertname: AskwiseAgreementMissed
+        exp_alerts:
+          - exp_labels: { job: askwise, severity: warning }
+            exp_annotations: { summary: "askwise: only 85% of the final label sets are the oracle's" }
+      - { eval_time: 70m, alertname: AskwiseAgreementMissed, exp_alerts: [] }
 
   - name: the backlog grows for half an hour, and then drains
     interval: 1m

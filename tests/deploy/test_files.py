@@ -1,5 +1,6 @@
 """What can be checked of docker/ without starting anything."""
 
+import json
 import re
 from collections import Counter
 from itertools import product
@@ -8,7 +9,15 @@ from pathlib import Path
 import pytest
 
 from support.data import ROOT
-from support.deploy import DOCKER, compose_services, dashboard, dockerfile_stages, run, tool
+from support.deploy import (
+    DOCKER,
+    compose_services,
+    dashboard,
+    dockerfile_stages,
+    is_of_a_cascade,
+    run,
+    tool,
+)
 
 RULES = DOCKER / "prometheus/alerts.yml"
 CASES = Path(__file__).with_name("alerts.yml")
@@ -72,6 +81,30 @@ def test_promtool_accepts_the_configuration_and_the_rules(promtool):
 
 def test_alerts_fire_when_they_should(promtool):
     run(promtool, "test", "rules", CASES)
+
+
+def test_the_panels_of_a_cascade_show_its_figures(promtool, tmp_path):
+    series = {
+        'agreement{job="a", bound="low"}': "0.9x15",
+        'cascade_instances{job="a", fate="model", instance="1"}': "75x15",
+        'cascade_instances{job="a", fate="model", instance="2"}': "75x15",
+        'cascade_instances{job="a", fate="answered"}': "25x15",
+        'queries_total{job="a"}': "0+60x15",
+        'instances_total{job="a"}': "0+120x15",
+    }
+    shown = [('{bound="low"}', 0.9), ("{}", 0.25), ("{}", 0.5), ('{fate="model"}', 75)]
+    panels = filter(is_of_a_cascade, dashboard()["panels"])
+    queries = [each["expr"].replace("$job", "a") for panel in panels for each in panel["targets"]]
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": f"askwise_{k}", "values": v} for k, v in series.items()],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": "15m", "exp_samples": [{"labels": labels, "value": value}]}
+            for query, (labels, value) in zip(queries, shown, strict=True)
+        ],
+    }
+    (tmp_path / "panels.yml").write_text(json.dumps({"tests": [test]}))
+    run(promtool, "test", "rules", tmp_path / "panels.yml")
 
 
 @pytest.mark.parametrize("alert", ALERTS)

@@ -14,7 +14,7 @@ import pytest
 
 from support.broker import free_ports
 from support.data import ROOT
-from support.deploy import DOCKER, Image, compose_services, dashboard, run, tool
+from support.deploy import DOCKER, Image, compose_services, dashboard, is_of_a_cascade, run, tool
 from support.processes import fetch, wait_for
 
 
@@ -119,6 +119,8 @@ def test_every_query_of_the_dashboard_returns_numbers(stack):
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
     [job] = api(stack, f"label/{label}/values", **{"match[]": metric})
     for panel in dashboard()["panels"]:
+        if is_of_a_cascade(panel):  # this stream is none, so test_files.py has these
+            continue
         for target in panel["targets"]:
             query = target["expr"].replace("$job", job).replace("$__rate_interval", "20s")
             series = api(stack, "query", query=query)["result"]

@@ -131,6 +131,11 @@ def test_backup_2_with_results():
     assert not ledger.results.waiting and len(ledger.pending) == 1
 
 
+def test_journal_5_has_a_cascades_sums():
+    tally = folded("journal_5.jsonl").tally
+    assert (tally.settled, tally.unasked) == ({0: 60}, (7, 2, 0.75, 0.5))
+
+
 def test_a_model_without_data_of_the_first_edition_predicts_the_same():
     model = Predictor(HERE / "without_data_4_edition_1.askwise")
     then = [[0.99634, 0.00132, 0.00133], [0.00025, 0.96591, 0.9659]]

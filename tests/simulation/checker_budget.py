@@ -38,7 +38,8 @@ def check_limits(evidence):
             for limit in config["budget"]:
                 if not holds(limit, times, sent):
                     yield f"the query for {id_} at entry {offset} is over the limit {limit}"
-            if len(pending) > config["max_pending"]:
+            # A cascade cannot put a query off, so there the fold sets no such limit.
+            if len(pending) > config["max_pending"] and not config["agreement"]:
                 yield f"the query for {id_} at entry {offset} makes {len(pending)} pending"
     due = {id_: None if expiry(id_) == math.inf else expiry(id_) for id_ in pending}
     if evidence.views[0].pending != due:

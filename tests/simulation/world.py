@@ -191,6 +191,8 @@ class World:
                 process.run()
             done = all(group.is_done() for group in groups) and not self._to_restart
             broker.advance(0 if done else SESSION + 1)
+            if not done and has_agreement(self.settings.seed):  # a held pool waits for the oracle
+                broker.advance(600_000)
             steady = all(p.alive and p.worker and not p.stopping for p in self.workers)
             quiet = quiet + 1 if done and steady and broker.writes == before else 0
             if quiet == 2:

@@ -96,3 +96,7 @@ def _copy_context(target):
             shutil.copytree(ROOT / name, target / name, ignore=ignored)
         else:
             shutil.copy(ROOT / name, target)
+
+
+def is_of_a_cascade(panel):
+    return panel["fieldConfig"]["defaults"].get("noValue") == "no --agreement"

@@ -78,7 +78,9 @@ class Suspect(NamedTuple):
 
 def suspects(ledger: Ledger) -> list[Suspect]:
     """The worst first."""
-    return suspects_among(sorted(_fits(ledger), key=lambda fit: fit.time))
+    found = suspects_among(sorted(_fits(ledger), key=lambda fit: fit.time))
+    # As a cascade asks less, its queries get harder, so later answers rightly fit worse.
+    return [each for each in found if each.compared_with == "others" or not ledger.config.agreement]
 
 
 def suspects_among(fits: Sequence[Fit]) -> list[Suspect]:

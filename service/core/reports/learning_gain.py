@@ -216,7 +216,7 @@ def _warning(ledger: Ledger, blind: int, seen: int) -> str | None:
     totals = [each.count for each in limits if isinstance(each, Total)]
     earned = [each.of(seen) for each in limits if isinstance(each, Share)]
     budget = min(totals or earned, default=None)
-    if budget is None or blind <= _HARMLESS or 2 * blind <= budget:
+    if ledger.config.agreement or budget is None or blind <= _HARMLESS or 2 * blind <= budget:
         return None
     # A share saves up for only `max_pending` queries, so it has to become a total.
     rates = [each for each in limits if isinstance(each, Rate)]

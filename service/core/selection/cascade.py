@@ -1,13 +1,24 @@
 """With `agreement`: which instances of a pool the oracle labels, and which the model."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
 
 from askwise.models.base import Prediction
-from askwise.models.features import Bools, Floats
+from askwise.models.features import Bools, Floats, Ints
 from askwise.service.core.batch import Batch
-from askwise.service.core.state.entries import Asked
+from askwise.service.core.reports.agreement import Agreement
+from askwise.service.core.selection.chances import LEAST_CHANCE, risks_and_chances
+from askwise.service.core.selection.repeats import propose_repeats
+from askwise.service.core.selection.selector import Ownership, first_queries
+from askwise.service.core.state.entries import Asked, Draw, Entry, Settled, Unasked
+from askwise.service.core.state.ledger import Ledger, Outcome
+from askwise.service.core.training import Trained
+
+_RISKIEST = 0.8  # of a budget that is short; the rest is for checks
 
 
 class Decision(NamedTuple):
@@ -24,8 +35,129 @@ class Decision(NamedTuple):
         return Decision(asked, Batch.of([]), Prediction(nothing, nothing > 0), np.zeros(0, bool))
 
 
-def doubts(prediction: Prediction) -> Floats:
+class Cascade:
+    def __init__(
+        self,
+        ledger: Ledger,
+        record: Callable[[Sequence[Entry]], list[Outcome]],
+        now: Callable[[], int],
+    ) -> None:
+        self._ledger, self._record, self._now = ledger, record, now
+        self.agreement = Agreement(ledger)
+
+    def decide(
+        self, pool: Batch, prediction: Prediction, trained: Trained, owned: Ownership
+    ) -> Decision:
+        """A row that the model refused has NaN for its probabilities."""
+        ledger, asked, unpaid = self._ledger, list[Asked](), np.zeros(len(pool), bool)
+        while ledger.config.agreement and len(rows := self._undecided(pool, owned)):
+            part, before = (pool.take(rows), _rows_of(prediction, rows)), ledger.tally.settled
+            queries, unpaid[rows] = self._settle(*part, ledger.config.agreement, trained, owned)
+            asked += queries
+            if ledger.tally.settled == before:  # else it is done, or another worker came first
+                break
+        free = ledger.config.max_pending - ledger.queries.untouched
+        room = max(0, min(free, ledger.room(owned.progress, self._now())))
+        asked += self._ask(propose_repeats(ledger, room, min(owned.partitions), owned.progress))
+        rows = np.flatnonzero(self._unknown(pool))
+        return Decision(asked, pool.take(rows), _rows_of(prediction, rows), unpaid[rows])
+
+    def _undecided(self, pool: Batch, owned: Ownership) -> Ints:
+        """The others are being read again, after a crash or a rebalance."""
+        undecided = np.zeros(len(pool), bool)
+        for partition in owned.progress:
+            count = max(0, owned.until(partition) - self._ledger.tally.settled.get(partition, 0))
+            undecided[np.flatnonzero(pool.partitions == partition)[::-1][:count]] = True
+        return np.flatnonzero(undecided)
+
+    def _unknown(self, pool: Batch) -> Bools:
+        return np.array([not self._ledger.rules_out(id_) for id_ in pool.ids], bool)
+
+    def _settle(
+        self, pool: Batch, prediction: Prediction, target: float, trained: Trained, owned: Ownership
+    ) -> tuple[list[Asked], Bools]:
+        """The accepted queries, and which rows the budget did not pay for."""
+        ledger, progress = self._ledger, dict(owned.progress)
+        since = {p: ledger.tally.settled.get(p, 0) for p in np.unique(pool.partitions).tolist()}
+        doubts, refused = _doubts(prediction), np.isnan(prediction.probabilities.sum(axis=1))
+        risks, chances = risks_and_chances(
+            self.agreement, target, doubts, prediction.decisions.sum(axis=1)
+        )
+        blind = refused | (not trained.version)
+        risks[blind] = chances[blind] = 1
+        lots = _lots(pool.ids, ledger.config.seed)
+        wanted = lots < chances
+
+        once = {pool.ids[row]: row for row in np.flatnonzero(self._unknown(pool)).tolist()}
+        rows: Ints = np.array([*once.values()], np.int64)  # an id that comes twice has one query
+        room = ledger.room(progress, self._now())
+        chances[rows] = _within(room, risks[rows], chances[rows], lots[rows])
+        rows = np.sort(rows[lots[rows] < chances[rows]])
+        shown = rows[~refused[rows]]
+        entries = first_queries(
+            pool.take(shown), risks[shown], 0.0, False, ledger, trained, progress
+        )
+        by_row = dict(zip(shown.tolist(), entries, strict=True))
+
+        def query(row: int) -> Asked:
+            entry = by_row.get(row) or _without_prediction(pool, row, ledger, owned)
+            doubt, risk, chance = float(doubts[row]), float(risks[row]), float(chances[row])
+            # With a share of the other queries, the checks are a sample of the whole stream.
+            share = chance if chance < 1 else max(ledger.config.audit_share, LEAST_CHANCE)
+            if lots[row] < share:
+                entry = replace(entry, reason="audit", score=0.0, stands_for=1 / share)
+            return replace(entry, draw=Draw(doubt, risk, chance, since[entry.partition]))
+
+        asked = self._ask(list(map(query, rows.tolist())))
+        final = self._unknown(pool)
+        risks, unpaid = risks[final], wanted & final
+        sums = len(risks), int(unpaid.sum()), float(risks.sum()), float(risks @ (1 - risks))
+        until = {partition: owned.until(partition) for partition in since}
+        self._record([Settled(since, until, progress, Unasked(*sums))])
+        return asked, unpaid
+
+    def _ask(self, entries: list[Asked]) -> list[Asked]:
+        outcomes = zip(entries, self._record(entries), strict=True)
+        return [entry for entry, outcome in outcomes if outcome is Outcome.ACCEPTED]
+
+
+def _rows_of(prediction: Prediction, rows: Ints) -> Prediction:
+    probabilities, decisions, unsure = (
+        prediction.probabilities,
+        prediction.decisions,
+        prediction.unsure,
+    )
+    return Prediction(
+        probabilities[rows], decisions[rows], None if unsure is None else unsure[rows]
+    )
+
+
+def _doubts(prediction: Prediction) -> Floats:
     """For each row, the model's own chance that any of its labels is wrong."""
     probabilities = prediction.probabilities
     right = np.nan_to_num(np.where(prediction.decisions, probabilities, 1 - probabilities))
-    return np.asarray(1 - right.prod(axis=1, dtype=float))
+    return np.asarray(1 - right.clip(0, 1).prod(axis=1, dtype=float))
+
+
+def _lots(ids: Sequence[str], seed: int) -> Floats:
+    """A number between 0 and 1 for each id, which is asked for if that is below its chance."""
+    digests = (blake2b(f"{seed} {id_}".encode(), digest_size=4).digest() for id_ in ids)
+    return np.asarray((np.frombuffer(b"".join(digests), ">u4") + 0.5) / 2**32)
+
+
+def _within(room: int, risks: Floats, chances: Floats, lots: Floats) -> Floats:
+    """Lowers the chances until `room` rows are drawn, by priority sampling, so they stay known."""
+    if np.count_nonzero(lots < chances) <= room:
+        return chances
+    riskiest = np.argsort(-risks, kind="stable")[: int(_RISKIEST * room)]
+    priorities = lots / chances
+    priorities[riskiest[chances[riskiest] == 1]] = 0
+    cut = np.partition(priorities, room)[room]
+    return np.where(priorities == 0, 1.0, np.where(priorities < cut, chances * cut, 0.0))
+
+
+def _without_prediction(pool: Batch, row: int, ledger: Ledger, owned: Ownership) -> Asked:
+    instance, partition = pool.instance(row), int(pool.partitions[row])
+    erasures, known = ledger.erased.times(instance.id), instance.id in ledger.examples.by_id
+    place = partition, dict(owned.progress), ledger.revision
+    return Asked(instance, "strategy", 1.0, *place, 0, (), {}, erasures=erasures, withdrawn=known)

@@ -35,6 +35,11 @@ class Ownership(NamedTuple):
     rereadable: bool = False  # whether the owner can refill the backlog's sample
     ready: bool = True  # False while a better sample or model is worth a backlog's waiting for
     steering: "Steering | None" = None
+    held: Mapping[int, int] = {}  # by partition, instances that were read but come after the pool
+
+    def until(self, partition: int) -> int:
+        """How many of a partition's instances there are up to the pool's end."""
+        return self.progress[partition].seen - self.held.get(partition, 0)
 
 
 class Steering(NamedTuple):
@@ -74,7 +79,7 @@ class Selector:
                 rows = steering.rows.take(np.arange(min(due, len(steering.rows))))
                 self._pacer.spend(len(rows))
                 scores = np.zeros(0 if steering.blind else len(rows))
-                asked = _entries(rows, scores, 0.0, False, ledger, trained, dict(progress))
+                asked = first_queries(rows, scores, 0.0, False, ledger, trained, dict(progress))
                 return repeats + [replace(entry, steered=True) for entry in asked]
 
         if due:
@@ -101,7 +106,7 @@ class Selector:
             return repeats
         self._pacer.spend(len(choice.rows))
         candidates.note_queries(len(choice.rows))
-        return repeats + _entries(*choice, ledger, trained, dict(progress))
+        return repeats + first_queries(*choice, ledger, trained, dict(progress))
 
     def _from_recent(self, trained: Trained, due: int, paid: bool) -> _Choice:
         """`paid` says that a share allows no more than `due`."""
@@ -229,7 +234,7 @@ def _select(offer: Offer, trained: Trained, context: Context) -> tuple[Ints, Flo
     return rows, np.nan_to_num(np.asarray(scores, float)[first])
 
 
-def _entries(
+def first_queries(
     chosen: Batch,
     scores: Floats,
     stands_for: float,

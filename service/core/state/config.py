@@ -1,5 +1,7 @@
 """The configuration that a stream records in its journal, and that all its workers follow."""
 
+from sys import maxsize
+
 from pydantic import BaseModel, ConfigDict
 
 from askwise.service.core.state.settings import SETTINGS, RecordedSettings
@@ -16,3 +18,8 @@ FEWEST_AUDITS = 30  # for an estimate of quality
 
 class StreamConfig(RecordedSettings, BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    @property
+    def most_open(self) -> int:
+        """Of the queries. A cascade cannot put one off, so its workers hold back instances."""
+        return self.max_pending if self.agreement is None else maxsize

@@ -1,6 +1,7 @@
 """The journal's entries, and their stored form. `storage/migration.py` reads earlier forms."""
 
 from dataclasses import dataclass, field
+from operator import add
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import (
@@ -63,6 +64,31 @@ _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Counts = tuple[Annotated[float, Field(ge=0, le=2**40)], ...]
 
 
+_Chance = Annotated[float, Field(ge=0, le=1)]
+_Sum = Annotated[float, Field(ge=0, le=2**60)]
+
+
+class Draw(NamedTuple):
+    """How a cascade came to ask for an instance."""
+
+    doubt: _Chance  # that the model's label set is wrong, by its own probabilities
+    risk: _Chance  # the same, calibrated
+    chance: Annotated[float, Field(ge=1e-12, le=1)]  # of being asked for; below 1 it is a check
+    since: int  # the instances of its partition that were settled before its pool
+
+
+class Unasked(NamedTuple):
+    """Sums over instances that a cascade left to the model."""
+
+    instances: Annotated[int, Field(ge=0, le=2**60)] = 0
+    unpaid: Annotated[int, Field(ge=0, le=2**60)] = 0  # for want of budget
+    errors: _Sum = 0.0  # of their risks
+    spread: _Sum = 0.0  # of risk * (1 - risk)
+
+    def plus(self, other: "Unasked") -> "Unasked":
+        return Unasked(*map(add, self, other))
+
+
 @dataclass(frozen=True, slots=True)
 class Beginning:
     """Where the partitions of the instances topic ended when a stream began at the latest."""
@@ -103,6 +129,7 @@ class Asked:
     withdrawn: bool = False  # it came as an example, and no answer to it stands
     of_backlog: bool = False  # `stands_for` is all of a backlog, which such audits share
     steered: bool = False  # it was chosen to finish a file, so its error says nothing of drift
+    draw: Draw | None = None
 
     @property
     def published(self) -> tuple[str, ...]:
@@ -273,6 +300,18 @@ class Thawed:
 
 
 @dataclass(frozen=True, slots=True)
+class Settled:
+    """Ends a cascade's decision on a pool: what was not asked for by now is the model's."""
+
+    since: dict[int, int]  # for each of the pool's partitions, the instances that came before
+    until: dict[int, int]  # and the same with the pool's own
+    progress: dict[int, Progress]  # which is further on if the worker holds more
+    unasked: Unasked
+    topic_id: str = ""
+    type: Literal["settled"] = "settled"
+
+
+@dataclass(frozen=True, slots=True)
 class Unreadable:
     """Stands in for a record that is no valid entry, so that the fold can pass over it."""
 
@@ -297,6 +336,7 @@ Entry: TypeAlias = (
     | Targeted
     | Frozen
     | Thawed
+    | Settled
 )
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 

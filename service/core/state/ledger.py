@@ -52,6 +52,7 @@ from askwise.service.core.state.entries import (
     Reason,
     Resized,
     Retracted,
+    Settled,
     Spent,
     Targeted,
     Thawed,
@@ -70,6 +71,7 @@ from askwise.service.core.state.taking_back import (
     retracting,
     without,
 )
+from askwise.service.core.state.tally import Tally, merged
 from askwise.service.core.state.votes import NOTHING, Judgement, Vote, completed
 
 _LEARNING = ("labels", *MODEL_SETTINGS)  # each starts a new learning curve
@@ -120,6 +122,7 @@ class Ledger:
         self.probes: list[Probed] = []  # of the present labels and model, oldest first
         self.estimate: Estimated | None = None  # the latest
         self.plan = Plan()
+        self.tally = Tally()
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.forgetting = Forgetting(self.examples, self.labels)
 
@@ -199,6 +202,8 @@ class Ledger:
         twin = copy(self)
         twin.queries, twin.examples = self.queries.copy(), self.examples.copy()
         twin.accepted, twin.results = self.accepted.copy(), Results()
+        twin.tally = copy(self.tally)
+        twin.results.waiting = self.results.waiting  # only read, as its results are off
         return twin
 
     def predicted(self, asked: Asked) -> frozenset[int]:
@@ -230,7 +235,7 @@ class Ledger:
 
     def room(self, progress: Mapping[int, Progress], now: int) -> int:
         """How many more queries would be accepted."""
-        free_slots = max(0, self.config.max_pending - self.queries.untouched)
+        free_slots = max(0, self.config.most_open - self.queries.untouched)
         return min(free_slots, self.account.room(self.seen(progress), now))
 
     def accepted_since(self, offset: int) -> list[Accepted]:
@@ -280,12 +285,19 @@ class Ledger:
                 outcome = Outcome.ACCEPTED
             case Targeted() | Frozen() | Thawed():
                 self.plan, outcome = self.plan.after(entry, self.freeze_now()), Outcome.ACCEPTED
+            case Settled():
+                outcome = Outcome.ACCEPTED if self.tally.settle(entry) else Outcome.SUPERSEDED
+                if outcome is Outcome.ACCEPTED:
+                    self.deliveries.note(entry.progress, entry.topic_id)
+                    if self.accepted and (both := merged(self.accepted[-1].entry, entry)):
+                        entry, _ = both, self.accepted.pop()
             case Unreadable():
                 return Outcome.UNREADABLE
         if outcome is Outcome.ACCEPTED:
             self.accepted.append(Accepted(offset, self.time, entry))
             self.forgetting.catch_up(self.first_query)
             self.results.follow(entry, self)
+            self.tally.follow(entry, self.time)
         return outcome
 
     def _configure(self, entry: Configured) -> Outcome:
@@ -303,7 +315,9 @@ class Ledger:
         self.labels.add(entry.revision, entry.config, entry.renames)
         self.plan = self.plan.with_labels(self.labels.current.every)
         self.forgetting.configure(entry.revision, entry.config)
-        self.account.set_limits(entry.config.budget, credit_cap=entry.config.max_pending)
+        self.account.set_limits(entry.config.budget, credit_cap=entry.config.most_open)
+        if entry.config.agreement != before.agreement:
+            self.tally.begin(self.offset)
         self.examples.set_tallying(entry.config.annotator_weights, self.labels.current.rules)
         if entry.config.query_ttl != before.query_ttl:
             for id_, latest in list(self.pending.items()):
@@ -345,7 +359,7 @@ class Ledger:
             is_due = bool(query.again) and entry.round == query.next_repeat
         else:
             is_due = entry.round == 1 and (entry.withdrawn or id_ not in self.examples.by_id)
-        if not is_due:
+        if not is_due or self.tally.is_overtaken(entry):
             return Outcome.SUPERSEDED
         if entry.revision not in self.labels.revisions:
             return Outcome.UNKNOWN_REVISION

@@ -21,6 +21,7 @@ from askwise.service.core.state.entries import (
     Readmitted,
     Resized,
     Retracted,
+    Settled,
     Spent,
     Targeted,
     Thawed,
@@ -127,7 +128,7 @@ ON_ERASING: dict[type, Callable[[Any, frozenset[str]], Entry | None]] = {
     **dict.fromkeys((Answered, Expired, Doubted), _goes_with_its_id),
     **dict.fromkeys((Probed, Estimated), _goes),  # they measure a model that knew the instance
     **dict.fromkeys(
-        (Configured, Overdue, Resized, Spent), _stays
+        (Configured, Overdue, Resized, Settled, Spent), _stays
     ),  # they hold nothing of an instance
     **dict.fromkeys((Erased, Readmitted, Retracted), _stays),  # they hold only digests of ids
     **dict.fromkeys((Targeted, Frozen, Thawed), _stays),  # the frozen model is learned afresh
