@@ -93,6 +93,8 @@ def label(
     out = destination(file, out)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
     settings = in_folder(load_settings(config, **stream, **page), folder)
+    if settings.results:
+        raise InputError("results are for a stream; a file's final labels are in its output")
     if settings.agreement:
         hint = f'--until "rows>={settings.agreement}"'
         raise InputError(f"agreement is for a stream, and means nothing for a file: use {hint}")
