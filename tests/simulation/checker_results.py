@@ -28,6 +28,8 @@ def check_results(evidence):
     for name in sorted(valid):
         if present.get(id_ := evidence.id_of(name), name) != name:
             continue
+        if id_ in present and id_ not in evidence.erased:
+            continue  # a backup began before the erasure and ended after it, so it may be either
         top = max((each["revision"] for each in by_id[id_]), default=None)
         latest = [each for each in by_id[id_] if each["revision"] == top]
         shown = [each for each in latest if each["source"] != "erased"]
