@@ -92,9 +92,9 @@ class Check:
         for truth in self._truths(final.labels, final.judged, prediction, before, goals):
             found, delivered = tallies(prediction.decisions, truth), tallies(final.labels, truth)
             mended.append((counts * is_new) @ found)
-            cases.append(
-                self.sample.totals(found[:, :checked], mended[-1], before + counts @ delivered)
-            )
+            outside = (counts * is_new)[checked:] @ found[:, checked:]
+            certain = before + counts @ delivered
+            cases.append(self.sample.totals(found[:, :checked], outside, certain))
         return Findings(
             checked,
             skipped=int((~is_whole[:checked]).sum()),

@@ -24,6 +24,7 @@ from askwise.models.features import Bools, Floats, Ints
 FALSE, MISSED, GIVEN = range(3)
 ALL_LABELS, WHOLE_ROWS = -2, -1
 _PRIOR_ERRORS = 4.0  # what the model's expectation is worth against the errors that a sample finds
+_TINY = 1e-30
 _UNFORESEEN = 0.2  # the share of errors that may lie in any row, whatever the model expects
 
 
@@ -44,21 +45,23 @@ def draw(weights: Floats, lots: Floats, count: int) -> tuple[Ints, Floats]:
 
 
 class Totals(NamedTuple):
-    """Of the tallies, each 3 x (labels + 2)."""
+    """Of the tallies, which are 3 x (labels + 2)."""
 
-    estimate: Floats
+    values: Floats  # the best estimate, the unbiased one, and the least and the most possible
     variance: Floats
-    unit: Floats  # how many errors one more find in the sample would stand for
-    least: Floats  # what is known for certain
-    most: Floats
+    slopes: Floats  # by how much the variance changes with the total, below it and above it
     correlation: float  # of the false and the missed labels, as one is often taken for another
 
+    @property
+    def estimate(self) -> Floats:
+        return np.asarray(self.values[0])
+
     def figures(self, z: float) -> dict[str, Floats]:
-        """By measure: estimates, low ends and high ends, `z` standard errors away."""
-        # A score interval: a total that is really higher would also vary more.
-        centre = self.estimate + z**2 * self.unit / 2
-        spread = z * np.sqrt(self.variance + (z * self.unit / 2) ** 2)
-        ends = np.clip([centre - spread, centre + spread], self.least, self.most)
+        """By measure: the estimates, and the ends of score intervals of `z` standard errors."""
+        best, fair, least, most = self.values
+        shifts, sides = z**2 * self.slopes / 2, np.array([-1, 1])[:, None, None]
+        ends = fair + shifts + sides * np.sqrt(z**2 * self.variance + shifts**2)
+        ends = ends.clip([least, best], [best, most])
         return {name: self._figure(ends, name, measure) for name, measure in _MEASURES.items()}
 
     def _figure(self, ends: Floats, name: str, measure: Callable[..., Floats]) -> Floats:
@@ -104,60 +107,56 @@ class Sample:
         next_key = self.keys[count] if count < len(self.keys) else np.inf
         return np.asarray(self.framed * np.minimum(1, self.weights * next_key))
 
-    def totals(self, found: Floats, mended: Floats, certain: Floats) -> Totals:
-        """`found` are the tallies of the first rows, and `mended` the total of all answered since.
+    def totals(self, found: Floats, outside: Floats, certain: Floats) -> Totals:
+        """`found` are the tallies of the first rows, and `outside` the total of others answered.
 
-        `certain` is the total of the answered rows as they are delivered.
+        `certain` is the total of all answered rows, as they are delivered.
         """
-        count, expected, sizes = found.shape[1], self.expected, self.copies / self.framed
-        stands_for = self.copies / self.chances(len(found[0]))
-        others = stands_for - self.copies
-        scale = self._scale(found, others[:count])
-        residuals = found - scale[:, None] * expected[:, :count]
-        believed = scale * _sum(sizes, expected)
-        rest = believed + _sum(stands_for[:count], residuals) - mended
-        rest[GIVEN] = given = np.maximum(rest[GIVEN], 0).round(2)
+        count, sizes = found.shape[1], self.copies / self.framed
+        stands_for = self.copies / self.chances(count)
+        others, unit = (stands_for - self.copies)[:count], self._unit(count, stands_for)
+        seen, foreseen = others @ found, others @ self.expected[:, :count]
+        scale = _ratio(seen, foreseen, _PRIOR_ERRORS * others.sum() / max(count, 1))
+        scale[:, :ALL_LABELS] = scale[:, [ALL_LABELS]]  # how far the model is out, in all labels
+        unasked = sizes - self.copies * (np.arange(len(sizes)) < count)
+        believed, foreseen = scale * (unasked @ self.expected), scale * foreseen
+        # Intervals go by the sample alone. The estimate for a rare label leans on the model.
+        fair = believed + seen - foreseen - outside
+        best = believed * _ratio(seen, foreseen, _PRIOR_ERRORS * unit) - outside
 
+        given = np.maximum(best[GIVEN], 0).round(6)
         room = np.full(len(given), given[WHOLE_ROWS])
         room[ALL_LABELS] *= len(given) - 2
-        is_framed = (self.framed < 1).any()
-        most = np.array([given, np.maximum(room - given, 0), room if is_framed else given])
-        most[MISSED, WHOLE_ROWS] = 0
-        unasked = scale * _sum(sizes[count:], expected[:, count:])
-        rest[:GIVEN] = np.minimum(np.maximum(rest, unasked / 10), most)[:GIVEN]
+        least, most = np.zeros_like(best), np.array([given, np.maximum(room - given, 0), given])
+        least[GIVEN], most[MISSED, WHOLE_ROWS] = given, 0
+        fair, best = fair.clip(least, most), best.clip(least, most)
 
-        spread = stands_for[:count] * others[:count]
-        variance = _sum(spread, np.square(residuals))
+        residuals = found - scale[:, None] * self.expected[:, :count]
+        spread = stands_for[:count] * others
+        variance = spread @ np.square(residuals)
         together = spread @ (residuals[FALSE, :, ALL_LABELS] * residuals[MISSED, :, ALL_LABELS])
         apart = np.sqrt(variance[FALSE, ALL_LABELS] * variance[MISSED, ALL_LABELS])
-        unit = self._unit(count, stands_for)
-        unit[GIVEN] = sizes.min() - 1 if is_framed else 0
-        evenness = 1 - rest / np.maximum(most, 1e-9)
-        variance = np.maximum(variance, (variance + unit * rest * evenness) / 2)
-        if is_framed:
-            variance += scale**2 * _sum(sizes * (sizes - self.copies), np.square(expected))
-            variance[GIVEN, WHOLE_ROWS] = unit[GIVEN, WHOLE_ROWS] = 0
-        least = certain + (0 if is_framed else given * (np.arange(3) == GIVEN)[:, None])
+        # A sample that has found few errors would think itself too exact.
+        share = np.minimum(best / np.maximum(most, _TINY), 0.8)
+        variance[:GIVEN] = np.maximum(variance, (variance + unit * best * (1 - share)) / 2)[:GIVEN]
+        falling = variance / np.maximum(np.maximum(fair, best), _TINY) / (1 - share)
+        slopes = np.array([falling * (1 - 2 * share), unit * np.maximum(1 - 2 * share, 0)])
+        slopes[:, GIVEN] = 0
+        if (self.framed < 1).any():
+            variance += scale**2 * ((sizes * (sizes - self.copies)) @ np.square(self.expected))
+            least[GIVEN, :WHOLE_ROWS], most[GIVEN] = 0, room
         correlation = max(0.0, float(together / apart)) if apart else 0.0
-        return Totals(certain + rest, variance, unit, least, certain + most, correlation)
-
-    def _scale(self, found: Floats, others: Floats) -> Floats:
-        """By how much the model is out in the errors that it expects, over all labels."""
-        prior = _PRIOR_ERRORS * others.sum() / max(len(others), 1) + 1e-9
-        seen, expected = _sum(others, found), _sum(others, self.expected[:, : len(others)])
-        scale = (seen + prior) / (expected + prior)
-        scale[:, :ALL_LABELS] = scale[:, [ALL_LABELS]]
-        return np.asarray(scale)
+        return Totals(certain + np.array([best, fair, least, most]), variance, slopes, correlation)
 
     def _unit(self, count: int, stands_for: Floats) -> Floats:
-        """The mean of what the unasked rows would stand for, by their chances of an error."""
-        expected, sizes = self.expected[:, count:], (self.copies / self.framed)[count:]
+        """How many errors one more find would stand for, on average."""
+        sizes, expected = (self.copies / self.framed)[count:], self.expected[:, count:]
         weighted = sizes * stands_for[count:]
-        foreseen = _sum(weighted, expected) / np.maximum(_sum(sizes, expected), 1e-30)
-        anywhere = np.full_like(foreseen, weighted.sum() / max(sizes.sum(), 1e-30))
-        anywhere[FALSE] = (weighted @ expected[GIVEN]) / np.maximum(sizes @ expected[GIVEN], 1e-30)
+        foreseen = (weighted @ expected) / np.maximum(sizes @ expected, _TINY)
+        anywhere = np.full_like(foreseen, weighted.sum() / max(sizes.sum(), _TINY))
+        anywhere[FALSE] = foreseen[GIVEN]
         return np.asarray((1 - _UNFORESEEN) * foreseen + _UNFORESEEN * anywhere)
 
 
-def _sum(weights: Floats, tallied: Floats) -> Floats:
-    return np.asarray(weights @ tallied)
+def _ratio(seen: Floats, foreseen: Floats, prior: Floats | float) -> Floats:
+    return np.asarray((seen + prior + _TINY) / (foreseen + prior + _TINY))
