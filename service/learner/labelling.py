@@ -68,8 +68,9 @@ def label_rows(
             stream.train()
         if proposer.candidates.is_depleted():
             proposer.draw_from(askable)
-        most = min(finisher.batch(), ledger.config.max_pending)
-        steering = finisher.steer(stream.trained, left, most)
+        steering = finisher.steer(stream.trained, left, finisher.batch())
+        most = min(steering.most, finisher.batch(), ledger.config.max_pending)
+        steering = steering._replace(most=most)  # a check that has just begun takes small steps
         # A share saves up for only `max_pending` queries, so the rows are counted as they pay.
         seen = bisect_left(range(stream.seen), most + 1.0, key=account.lasting)
         owned = Ownership([0], {0: Progress(seen, seen)}, rereadable=True, steering=steering)

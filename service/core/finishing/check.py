@@ -21,14 +21,16 @@ from askwise.service.core.finishing.sample import GIVEN, Sample, Totals, tallies
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.prediction.final import final_labels
 from askwise.service.core.state.entries import Goal
+from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.plan import Freeze
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 
-# How steeply a row's chance grows with its expected errors, and the least that any row counts
-# for, as a share of the mean. Steep chances mend more rows, and even ones measure better.
-_SHAPES = {None: (0.5, 0.1), "f1": (1.0, 0.1), "rows": (1.0, 0.1), "recall": (0.5, 0.3)}
+# By measure: the weight that all rows have alike, and the power of doubt that mends. The last few
+# rows with a label are those that the model does not see, so recall looks everywhere.
+_SHAPES = {"f1": (0.15, 3), "rows": (0.15, 4), "recall": (1.0, 1)}
+_STEEP_WEIGHT, _MENDABLE_ROWS = 3, 4000
 
 
 class Findings(NamedTuple):
@@ -57,8 +59,8 @@ class Check:
         self._earlier = set(islice(ledger.examples.by_id, freeze.known))
         frame = file.frame(ledger, freeze.number, freeze.known, self._earlier.__contains__)
         own = scored(trained, frame.batch)
-        # By the model's own decisions, so that other thresholds or rules keep the sample.
-        weights = frame.copies * _weights(in_force(freeze.goals, trained.labels), own, trained)
+        goals, rows = in_force(freeze.goals, trained.labels), (1 / frame.chances).sum()
+        weights = frame.copies * _weights(goals, own.probabilities, trained.labels, rows)
         keys = lots_of(frame.batch.ids, ledger.config.seed, freeze.number) / weights
         order = np.argsort(keys)
         self.frame = Frame(frame.batch.take(order), frame.copies[order], frame.chances[order])
@@ -104,6 +106,13 @@ class Check:
             found=mended[0],
             cases=cases,
         )
+
+    def share_missed(self, label: int, count: int) -> float:
+        """Of the last so many answers before the freeze, the share that found the label missing."""
+        ledger, known = self._ledger, self.freeze.known
+        last = islice(ledger.examples.by_id.items(), max(known - count, 0), known)
+        found = (ledger.first_query(id_) for id_, each in last if label in each.consensus.present)
+        return sum(not asked or label not in ledger.predicted(asked) for asked in found) / count
 
     def _truths(
         self,
@@ -164,12 +173,18 @@ def _take(prediction: Prediction, rows: Ints) -> Prediction:
     return Prediction(prediction.probabilities[rows], prediction.decisions[rows])
 
 
-def _weights(goals: Sequence[Goal], prediction: Prediction, trained: Trained) -> Floats:
-    weights = np.zeros(len(prediction.decisions))
+def _weights(goals: Sequence[Goal], probabilities: Floats, labels: LabelSet, rows: float) -> Floats:
+    """They do not go by the decisions, so that other thresholds or rules keep the sample.
+
+    The root of a row's doubt measures best. A high power of it mends most, which is worth as much
+    only in a file so small that a check's own answers lift its quality.
+    """
+    weights, steepness = np.zeros(len(probabilities)), min(1, _MENDABLE_ROWS / max(rows, 1))
     for goal in goals or [Goal("f1", 1)]:
-        power, least = _SHAPES[goal.measure if goals else None]
-        own = (shortfalls(goal, prediction, trained.labels) + 1e-9) ** power
-        weights += own * len(own) / max(own.sum(), 1e-30) + least
+        doubts = shortfalls(goal, probabilities * (1 - probabilities), labels)
+        even, steep = _SHAPES[goal.measure]
+        for power, weight in (0, even), (0.5, 1), (steep, _STEEP_WEIGHT * steepness * bool(goals)):
+            weights += weight * doubts**power * len(doubts) / max((doubts**power).sum(), 1e-99)
     return weights
 
 

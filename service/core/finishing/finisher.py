@@ -5,7 +5,7 @@ Its answers go into the file, but that model does not learn them, so the report 
 labels that are delivered. Without a target, the last of the budget pays for one check.
 
 With a target, an early check measures how far there is to go. If that is far, the model is thawed,
-and the rows with the most expected errors are asked for until about half of the way is done. Then
+and the rows with the most expected errors are asked for for most of the way. Then
 comes the next check. One that is near enough goes on until its bound clears the target.
 """
 
@@ -19,7 +19,7 @@ import numpy as np
 from askwise.service.core.batch import Batch
 from askwise.service.core.finishing.check import Check, Findings, frozen
 from askwise.service.core.finishing.frame import File, scored
-from askwise.service.core.finishing.goals import in_force, read_goals, shortfalls, spelled
+from askwise.service.core.finishing.goals import expected_errors, in_force, read_goals, shortfalls, spelled
 from askwise.service.core.finishing.verdict import Verdict, judge, report_of
 from askwise.service.core.selection.selector import Steering
 from askwise.service.core.state.entries import Entry, Frozen, Goal, Targeted, Thawed
@@ -27,12 +27,11 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 
 _CHECK_SHARE, _LONGEST_CHECK = 0.3, 400  # of the budget, for the report at its end
-_FIRST_CHECK = 150  # answers
-_YOUNG, _YOUNG_FOR_RECALL = 200, 20  # answers, up to which the stream's strategy chooses
+_FIRST_CHECK = 200  # answers
+_YOUNG, _YOUNG_FOR_RECALL = 200, 50  # answers, up to which the stream's strategy chooses
 _FEWEST_CHECKS = 20  # for a report, or for a target to be met
 _TELLING_CHECKS = 40  # for a forecast to act on
-_USUAL_CHECK, _GROWTH = 250, 0.6
-_SMALLEST_BATCH, _BATCH_SHARE = 10, 0.05
+_STRETCH = 0.7  # of the way that is left, or of the answers so far, until the next check
 
 
 class Standing(NamedTuple):
@@ -62,14 +61,6 @@ class _Reading(NamedTuple):
     @property
     def is_met(self) -> bool:
         return self.is_enough and bool(self.verdicts) and all(each.met for each in self.verdicts)
-
-    @property
-    def by_checking(self) -> float:
-        return max((each.by_checking for each in self.verdicts), default=0)
-
-    @property
-    def by_mending(self) -> float:
-        return max((each.by_mending for each in self.verdicts), default=0)
 
 
 class Finisher:
@@ -104,7 +95,7 @@ class Finisher:
     def batch(self) -> int:
         """How many answers are worth waiting for at a time, where they come at once."""
         freeze, spent = self._ledger.plan.freeze, self._ledger.account.spent
-        return max(_SMALLEST_BATCH, int(_BATCH_SHARE * (spent - (freeze.spent if freeze else 0))))
+        return max(10, (spent - freeze.spent) // 20) if freeze else max(15, spent // 10)
 
     def review(self, trained: Trained, left: float) -> None:
         """Ends a check that is of no more use. `left` is the rest of the budget, or infinity."""
@@ -114,16 +105,13 @@ class Finisher:
         if not self.goals and spare > 0:
             self._record([Thawed()])
         elif (reading := self._read(trained, left)) and not reading.is_met:
-            known, checked = reading.check.freeze.known, reading.findings.checked
-            is_far = reading.by_checking > max(_USUAL_CHECK, 0.15 * known)
-            is_stale = checked > max(2 * _USUAL_CHECK, known) and reading.by_checking > 100
-            if reading.findings.outside > max(ledger.config.max_pending, _YOUNG, known):
-                self._record([Thawed()])
-            elif spare > 0 and checked >= _TELLING_CHECKS and (is_far or is_stale):
-                heard = self._heard()
-                more = min(reading.by_mending / 2, _GROWTH * heard)
-                end = heard + ceil(self._more(reading))
-                self._record([Thawed(heard + ceil(more), end)])
+            checked, heard = reading.findings.checked, self._heard()
+            far = [each.by_mending for each in reading.verdicts if each.is_far(checked)]
+            if reading.findings.outside > max(_YOUNG, reading.check.freeze.known):
+                self._record([Thawed()])  # the frozen model has missed too much
+            elif far and spare > 0 and checked >= _TELLING_CHECKS:
+                stretch = ceil(_STRETCH * min(max(far), heard))
+                self._record([Thawed(heard + stretch, heard + self._more(reading))])
             elif left and not len(self._next_of(reading.check.frame.batch, 1)):
                 self._record([Thawed()])
 
@@ -150,7 +138,7 @@ class Finisher:
         reading = self._read(trained, left) if names else None
         if reading and reading.is_enough:
             shown = {n: float(v.estimate) for n, v in zip(names, reading.verdicts, strict=True)}
-            more = ceil(self._more(reading))
+            more = self._more(reading)
             return Outlook(names, plan.freeze is not None, reading.is_met, more, shown)
         end = plan.thawed.expected_end if names and plan.thawed else None
         forecast = None if end is None else max(end - self._heard(), _TELLING_CHECKS)
@@ -192,10 +180,8 @@ class Finisher:
         due = thawed.next_check if thawed else min(_FIRST_CHECK, rows // 4)
         return min(self._spare(left), due - self._heard())
 
-    def _more(self, reading: _Reading) -> float:
-        if reading.is_met:
-            return 0
-        return min(reading.by_checking, reading.by_mending + _USUAL_CHECK, self._open_rows())
+    def _more(self, reading: _Reading) -> int:
+        return ceil(min(max(each.more for each in reading.verdicts), self._open_rows()))
 
     def _heard(self) -> int:
         return len(self._ledger.examples.by_id) + self._ledger.queries.untouched
@@ -221,9 +207,9 @@ class Finisher:
         now = self.file, ledger.revision, ledger.generation, ledger.plan
         if self.file and count and (basis != now or heard >= until):
             frame = self.file.frame(ledger, 2**32 + heard, heard, self._is_closed)
-            prediction = trained.decider.decide(scored(trained, frame.batch))
-            each = (shortfalls(goal, prediction, trained.labels) for goal in self.goals)
-            gains = frame.copies * sum(errors / max(errors.sum(), 1e-30) for errors in each)
+            errors = expected_errors(trained.decider.decide(scored(trained, frame.batch)))
+            each = (shortfalls(goal, errors, trained.labels) for goal in self.goals)
+            gains = frame.copies * sum(own / max(own.sum(), 1e-30) for own in each)
             rows = frame.batch.take(np.argsort(-gains))
             self._worst = now, heard + self.batch(), rows
         return self._next_of(rows, count)

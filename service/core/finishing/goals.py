@@ -48,11 +48,13 @@ def spelled(goal: Goal, labels: LabelSet) -> str:
     return f"{goal.measure}{label}>={goal.level:g}"
 
 
-def shortfalls(goal: Goal, prediction: Prediction, labels: LabelSet) -> Floats:
-    """For each row, the errors that the model expects of the kind that the target counts."""
-    probabilities, decisions = prediction.probabilities, prediction.decisions
-    errors = np.where(decisions, 1 - probabilities, probabilities).astype(float)
+def shortfalls(goal: Goal, errors: Floats, labels: LabelSet) -> Floats:
+    """For each row, how many of the `errors` that are expected of its labels the target counts."""
+    errors = errors.astype(float) + 1e-9
     if goal.label is not None:
-        column = labels.columns[goal.label]
-        return np.asarray(errors[:, column] * np.where(decisions[:, column], 1 - goal.level, 1))
+        return errors[:, labels.columns[goal.label]]
     return np.asarray(errors.sum(axis=1) if goal.measure == "f1" else 1 - (1 - errors).prod(axis=1))
+
+
+def expected_errors(prediction: Prediction) -> Floats:
+    return np.where(prediction.decisions, 1 - prediction.probabilities, prediction.probabilities)

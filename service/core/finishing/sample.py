@@ -24,6 +24,7 @@ from askwise.models.features import Bools, Floats, Ints
 FALSE, MISSED, GIVEN = range(3)
 ALL_LABELS, WHOLE_ROWS = -2, -1
 _PRIOR_ERRORS = 4.0  # what the model's expectation is worth against the errors that a sample finds
+_OWN_ERRORS = 2.0
 _TINY = 1e-30
 _UNFORESEEN = 0.2  # the share of errors that may lie in any row, whatever the model expects
 
@@ -48,8 +49,8 @@ class Totals(NamedTuple):
     """Of the tallies, which are 3 x (labels + 2)."""
 
     values: Floats  # the best estimate, the unbiased one, and the least and the most possible
-    variance: Floats
-    slopes: Floats  # by how much the variance changes with the total, below it and above it
+    variance: Floats  # for the low end and for the high end
+    slopes: Floats  # by how much each of those changes with the total
     correlation: float  # of the false and the missed labels, as one is often taken for another
 
     @property
@@ -114,15 +115,15 @@ class Sample:
         """
         count, sizes = found.shape[1], self.copies / self.framed
         stands_for = self.copies / self.chances(count)
-        others, unit = (stands_for - self.copies)[:count], self._unit(count, stands_for)
+        others, unit = (stands_for - self.copies)[:count], self._mean(count, stands_for)
         seen, foreseen = others @ found, others @ self.expected[:, :count]
         scale = _ratio(seen, foreseen, _PRIOR_ERRORS * others.sum() / max(count, 1))
         scale[:, :ALL_LABELS] = scale[:, [ALL_LABELS]]  # how far the model is out, in all labels
         unasked = sizes - self.copies * (np.arange(len(sizes)) < count)
         believed, foreseen = scale * (unasked @ self.expected), scale * foreseen
         # Intervals go by the sample alone. The estimate for a rare label leans on the model.
-        fair = believed + seen - foreseen - outside
-        best = believed * _ratio(seen, foreseen, _PRIOR_ERRORS * unit) - outside
+        own = _ratio(seen, foreseen, _OWN_ERRORS * unit)
+        fair, best = own * (believed - foreseen) + seen - outside, own * believed - outside
 
         given = np.maximum(best[GIVEN], 0).round(6)
         room = np.full(len(given), given[WHOLE_ROWS])
@@ -131,16 +132,19 @@ class Sample:
         least[GIVEN], most[MISSED, WHOLE_ROWS] = given, 0
         fair, best = fair.clip(least, most), best.clip(least, most)
 
-        residuals = found - scale[:, None] * self.expected[:, :count]
+        residuals = found - (scale * own)[:, None] * self.expected[:, :count]
         spread = stands_for[:count] * others
         variance = spread @ np.square(residuals)
         together = spread @ (residuals[FALSE, :, ALL_LABELS] * residuals[MISSED, :, ALL_LABELS])
         apart = np.sqrt(variance[FALSE, ALL_LABELS] * variance[MISSED, ALL_LABELS])
         # A sample that has found few errors would think itself too exact.
         share = np.minimum(best / np.maximum(most, _TINY), 0.8)
-        variance[:GIVEN] = np.maximum(variance, (variance + unit * best * (1 - share)) / 2)[:GIVEN]
-        falling = variance / np.maximum(np.maximum(fair, best), _TINY) / (1 - share)
-        slopes = np.array([falling * (1 - 2 * share), unit * np.maximum(1 - 2 * share, 0)])
+        usual = unit * np.array([best, np.minimum(best, fair)]) * (1 - share)
+        usual[:, GIVEN] = 0
+        variance = np.maximum(variance, (variance + usual) / 2)
+        falling = variance[0] / np.maximum(np.maximum(fair, best), _TINY) / (1 - share)
+        rising = self._mean(count, stands_for - self.copies)
+        slopes = np.array([falling * (1 - 2 * share), rising * np.maximum(1 - 2 * share, 0)])
         slopes[:, GIVEN] = 0
         if (self.framed < 1).any():
             variance += scale**2 * ((sizes * (sizes - self.copies)) @ np.square(self.expected))
@@ -148,8 +152,8 @@ class Sample:
         correlation = max(0.0, float(together / apart)) if apart else 0.0
         return Totals(certain + np.array([best, fair, least, most]), variance, slopes, correlation)
 
-    def _unit(self, count: int, stands_for: Floats) -> Floats:
-        """How many errors one more find would stand for, on average."""
+    def _mean(self, count: int, stands_for: Floats) -> Floats:
+        """For each tally, what the row of an error that is still unfound would stand for."""
         sizes, expected = (self.copies / self.framed)[count:], self.expected[:, count:]
         weighted = sizes * stands_for[count:]
         foreseen = (weighted @ expected) / np.maximum(sizes @ expected, _TINY)

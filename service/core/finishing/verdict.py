@@ -9,14 +9,17 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from askwise.models.features import Floats
 from askwise.service.core.finishing.check import Check, Findings
-from askwise.service.core.finishing.goals import shortfalls, spelled
+from askwise.service.core.finishing.goals import expected_errors, shortfalls, spelled
 from askwise.service.core.finishing.sample import ALL_LABELS, FALSE, GIVEN, MISSED, WHOLE_ROWS
 from askwise.service.core.reports.quality import CONFIDENCE, Estimate
 from askwise.service.core.state.entries import Goal
 from askwise.service.core.state.labels import LabelSet
 
 _RISK = 0.05  # of calling a target met that is not
-_LOOKS = 3.0  # the log of how much a check's sample may grow while it is looked at
+_LOOKS = 2.0  # the log of how much a check's sample may grow while it could mislead
+_USUAL_CHECK, _WORTH_MENDING = 250, 150  # answers
+_RECENT, _DRY = 100, 0.02  # of so many answers, the share that must find a label for it to pay
+_USUAL_DISTANCE = 1.85
 _DISTANCES = np.linspace(1.6, 5, 341)  # in standard errors
 
 
@@ -26,23 +29,56 @@ class Verdict(NamedTuple):
     bound: float  # the figure is at least this
     by_checking: float  # the answers that this check would still need, or infinity
     by_mending: float  # those of the likeliest wrong rows that would lift the estimate far enough
+    is_lavish: bool  # the recall comes of giving the label to too many rows
 
     @property
     def met(self) -> bool:
-        return self.bound >= self.goal.level - 1e-9
+        return self.bound >= self.goal.level - 1e-9 and not self.is_lavish
+
+    def is_far(self, checked: int) -> bool:
+        """Whether it pays to give up a check of this size, and mend rows first."""
+        return self.by_mending > _WORTH_MENDING and self.by_checking > _USUAL_CHECK + 2 * checked
+
+    @property
+    def more(self) -> float:
+        """The forecast of the answers that are still needed."""
+        is_mended = self.goal.label is None and self.by_mending > _WORTH_MENDING
+        if is_mended or self.by_checking == np.inf:
+            return min(self.by_checking, self.by_mending + _USUAL_CHECK)
+        return self.by_checking
 
 
 def judge(goal: Goal, check: Check, findings: Findings) -> Verdict:
     labels, count = check.trained.labels, findings.checked
     measure, column = _place(goal, labels)
     estimate, low, _ = findings.figures(_student(ndtri(1 - _RISK), count))[measure][:, column]
-    left = findings.cases[0].estimate[:GIVEN, column]
     kinds = [MISSED] if goal.measure == "recall" else [FALSE, MISSED]
-    mended = (1 - estimate) * findings.found[kinds, column].sum() / max(left[kinds].sum(), 1e-9)
+    errors = findings.cases[0].estimate[kinds, column].sum()
+    mended = (1 - estimate) * findings.found[kinds, column].sum() / max(errors, 1e-9)
+    # Were the target just missed, a sample of this size would mend that share of what it allows.
+    mended = max(mended, (1 - goal.level) / (1 + findings.cases[0].slopes[1, kinds[-1], column]))
     pace = ndtri(1 - _RISK) * mended / max(estimate - low, 1e-9)
-    z = _student(_distance(pace, _LOOKS * check.freeze.number), count)
+    z = _student(_distance(pace, _LOOKS + check.freeze.number), count)
     bound = findings.figures(z)[measure][1, column]
-    return Verdict(goal, estimate, bound, *_forecast(goal, check, count, estimate, bound))
+    excess = 0.0 if goal.label is None else _excess(findings.cases[0].estimate, column)
+    needed = (0.0, 0.0)
+    if bound < goal.level - 1e-9:
+        needed = _forecast(goal, check, count, 1 - estimate, errors)
+    is_led = goal in check.freeze.goals and check.freeze.number > 1
+    if goal.label is not None and is_led and check.share_missed(goal.label, _RECENT) < _DRY:
+        needed = needed[0], 0.0  # the model expects more of the label than reading has found
+    checking, mending = np.maximum(needed, 2 * excess)
+    return Verdict(goal, estimate, bound, checking, mending, excess > 0)
+
+
+def _excess(totals: Floats, column: int) -> float:
+    """How many rows too many have a label falsely.
+
+    That may be a third of the rows that are given it, and a third of those that should not be.
+    """
+    false, missed, given = totals[:, column]
+    lacking = totals[GIVEN, WHOLE_ROWS] - (given - false + missed)
+    return max(0.0, float(false - min(given, lacking) / 3) - 1e-6)
 
 
 def _distance(pace: float, looks: float) -> float:
@@ -63,31 +99,29 @@ def _student(z: float, count: int) -> float:
 
 
 def _forecast(
-    goal: Goal, check: Check, count: int, estimate: float, bound: float
+    goal: Goal, check: Check, count: int, lacking: float, errors: float
 ) -> tuple[float, float]:
-    """If the errors lie where the model expects them, and it learns no more."""
-    sample, allowed = check.sample, 1 - goal.level + 1e-9
-    if 1 - bound <= allowed:
-        return 0, 0
-    errors = sample.copies * (shortfalls(goal, check.prediction, check.trained.labels) + 1e-9)
-    errors[:count] *= 1 - sample.framed[:count]
-    if not (left := (errors / sample.framed).sum()):
-        return np.inf, np.inf
+    """By checking and by mending, if the model learns no more.
 
-    def noise(then: int) -> float:
-        return float(
-            np.sqrt(errors * sample.copies / sample.framed @ (1 / sample.chances(then) - 1))
-        )
-
-    now, by_checking = max(noise(count), 1e-9), np.inf
-    for more in np.unique(np.geomspace(1, max(len(errors) - count, 1), 60).round().astype(int)):
-        lacking = (1 - estimate) * (1 - errors[count : count + more].sum() / left)
-        if lacking + (estimate - bound) * noise(count + more) / now <= allowed:
+    The figure is `lacking` so much of 1 for so many `errors`, which lie where the model expects.
+    """
+    sample, each = check.sample, expected_errors(check.prediction)
+    if goal.label is not None:
+        each = each * ~check.prediction.decisions
+    own = sample.copies * shortfalls(goal, each, check.trained.labels)
+    own[:count] *= 1 - sample.framed[:count]
+    own *= errors / max((own / sample.framed).sum(), 1e-30)
+    allowed, by_checking = errors * (1 - goal.level) / max(lacking, 1e-9), np.inf
+    for more in np.unique(np.geomspace(1, max(len(own) - count, 1), 60).round().astype(int)):
+        left = errors - own[count : count + more].sum()
+        variance = (own * sample.copies / sample.framed) @ (1 / sample.chances(count + more) - 1)
+        shift = _USUAL_DISTANCE**2 * variance / max(left, 1e-9) / 2
+        if left + shift + np.sqrt(_USUAL_DISTANCE**2 * variance + shift**2) <= allowed + 1e-6:
             by_checking = more
             break
-    worst = np.argsort(-errors)
-    lacks = (1 - estimate) * (1 - (errors / sample.framed)[worst].cumsum() / left)
-    return by_checking, float((1 / sample.framed[worst])[lacks > allowed].sum())
+    worst = np.argsort(-own)
+    remaining = errors - (own / sample.framed)[worst].cumsum()
+    return by_checking, float((1 / sample.framed[worst])[remaining > allowed].sum())
 
 
 def _place(goal: Goal, labels: LabelSet) -> tuple[str, int]:
@@ -97,7 +131,7 @@ def _place(goal: Goal, labels: LabelSet) -> tuple[str, int]:
 
 
 def report_of(
-    findings: Findings, verdicts: Sequence[Verdict], labels: LabelSet, more: float | None
+    findings: Findings, verdicts: Sequence[Verdict], labels: LabelSet, more: int | None
 ) -> dict[str, Any]:
     """Plain JSON. A share of nothing, such as the recall of a label that no row has, is None."""
     figures = findings.figures(_student(ndtri((1 + CONFIDENCE) / 2), findings.checked))
@@ -119,7 +153,7 @@ def report_of(
             }
             for each in verdicts
         ],
-        "more_answers": None if more is None else ceil(more),
+        "more_answers": more,
         "confidence": CONFIDENCE,
         "micro_f1": figure("f1", ALL_LABELS),
         "rows_right": figure("precision", WHOLE_ROWS),
