@@ -56,7 +56,6 @@ def label_rows(
     finisher.file = File(askable, np.ones(len(askable), int), _places(askable).get)
     finisher.aim(until)
     proposer = Proposer(ledger, stream.record, now)  # the backlog of `query` stays as it is
-    proposer.draw_from(askable)
     while True:
         if asked := [id_ for id_, _ in ledger.queries.unanswered() if id_ in places]:
             answers = as_answers(oracle([places[id_] for id_ in asked]), ledger.config.labels)
@@ -66,13 +65,14 @@ def label_rows(
         finisher.review(stream.trained, left)
         if not ledger.plan.freeze:
             stream.train()
-        if proposer.candidates.is_depleted():
+        if proposer.candidates.is_depleted() or not proposer.candidates.has_backlog:
             proposer.draw_from(askable)
         steering = finisher.steer(stream.trained, left, finisher.batch())
         most = min(steering.most, finisher.batch(), ledger.config.max_pending)
         steering = steering._replace(most=most)  # a check that has just begun takes small steps
         # A share saves up for only `max_pending` queries, so the rows are counted as they pay.
-        seen = bisect_left(range(stream.seen), most + 1.0, key=account.lasting)
+        credit = float(min(most + 1, ledger.config.max_pending))
+        seen = bisect_left(range(stream.seen), credit, key=account.lasting)
         owned = Ownership([0], {0: Progress(seen, seen)}, rereadable=True, steering=steering)
         if not proposer.ask(Batch.of([]), stream.trained, owned):
             break

@@ -29,7 +29,7 @@ from askwise.service.core.training import Trained
 
 # By measure: the weight that all rows have alike, and the power of doubt that mends. The last few
 # rows with a label are those that the model does not see, so recall looks everywhere.
-_SHAPES = {"f1": (0.15, 3), "rows": (0.15, 4), "recall": (1.0, 1)}
+_SHAPES = {"f1": (0.3, 3), "rows": (0.3, 4), "recall": (3.0, 1)}
 _STEEP_WEIGHT, _MENDABLE_ROWS = 3, 4000
 
 
@@ -90,9 +90,10 @@ class Check:
         is_new = [id_ not in self._earlier for id_ in rows]
         before = _total(settled, self.trained)
 
-        cases, mended = [], []
+        cases, mended = list[Totals](), []
         for truth in self._truths(final.labels, final.judged, prediction, before, goals):
-            found, delivered = tallies(prediction.decisions, truth), tallies(final.labels, truth)
+            found = tallies(prediction.decisions, truth, is_chance=not cases)
+            delivered = tallies(final.labels, truth, is_chance=not cases)
             mended.append((counts * is_new) @ found)
             outside = (counts * is_new)[checked:] @ found[:, checked:]
             certain = before + counts @ delivered

@@ -27,7 +27,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 
 _CHECK_SHARE, _LONGEST_CHECK = 0.3, 400  # of the budget, for the report at its end
-_FIRST_CHECK = 200  # answers
+_FIRST_CHECK = 100  # answers
 _YOUNG, _YOUNG_FOR_RECALL = 200, 50  # answers, up to which the stream's strategy chooses
 _FEWEST_CHECKS = 20  # for a report, or for a target to be met
 _TELLING_CHECKS = 40  # for a forecast to act on

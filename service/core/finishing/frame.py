@@ -14,7 +14,7 @@ from askwise.service.core.poison import predict_around_refusals
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 
-_FEWEST_ROWS, _ROWS, _CELLS = 2000, 20_000, 4_000_000
+_FEWEST_ROWS, _ROWS, _CELLS = 2000, 20_000, 2_000_000
 _ROWS_AN_ANSWER = 8
 _ROWS_AT_ONCE = 4096
 
@@ -44,7 +44,7 @@ class File:
     def frame(self, ledger: Ledger, salt: int, answers: int, omit: Callable[[str], bool]) -> Frame:
         """All rows of a small file. Of a large one, a sample that favours those with copies."""
         size = max(_FEWEST_ROWS, min(_ROWS, _CELLS // len(ledger.config.labels)))
-        size = max(size, min(_ROWS_AN_ANSWER * answers, 10 * size))
+        size = max(size, min(_ROWS_AN_ANSWER * answers, 3 * size))
         places: Ints = np.arange(len(self.copies))
         chances: Floats = np.ones(len(places))
         if len(places) <= size:

@@ -26,13 +26,14 @@ ALL_LABELS, WHOLE_ROWS = -2, -1
 _PRIOR_ERRORS = 4.0  # what the model's expectation is worth against the errors that a sample finds
 _OWN_ERRORS = 2.0
 _TINY = 1e-30
-_UNFORESEEN = 0.2  # the share of errors that may lie in any row, whatever the model expects
+_UNFORESEEN = 0.6  # the share of errors that may lie in any row, whatever the model expects
 
 
-def tallies(given: Bools, truth: Floats) -> Floats:
-    """3 x rows x (labels + 2). The truth may be probabilities."""
+def tallies(given: Bools, truth: Floats, is_chance: bool = True) -> Floats:
+    """3 x rows x (labels + 2). The truth may be probabilities, or shares of a label that is due."""
     false, missed = np.where(given, 1 - truth, 0), np.where(given, 0, truth)
-    wrong = 1 - (1 - false - missed).prod(axis=1)
+    errors = false + missed
+    wrong = 1 - (1 - errors).prod(axis=1) if is_chance else np.minimum(errors.sum(axis=1), 1)
     parts = zip((false, missed, given), (wrong, 0 * wrong, 0 * wrong + 1), strict=True)
     columns = [np.column_stack([part, part.sum(axis=1), whole]) for part, whole in parts]
     return np.array(columns, dtype=float)

@@ -49,25 +49,31 @@ class Verdict(NamedTuple):
 
 
 def judge(goal: Goal, check: Check, findings: Findings) -> Verdict:
-    labels, count = check.trained.labels, findings.checked
-    measure, column = _place(goal, labels)
-    estimate, low, _ = findings.figures(_student(ndtri(1 - _RISK), count))[measure][:, column]
+    count, (measure, column) = findings.checked, _place(goal, check.trained.labels)
     kinds = [MISSED] if goal.measure == "recall" else [FALSE, MISSED]
-    errors = findings.cases[0].estimate[kinds, column].sum()
-    mended = (1 - estimate) * findings.found[kinds, column].sum() / max(errors, 1e-9)
-    # Were the target just missed, a sample of this size would mend that share of what it allows.
-    mended = max(mended, (1 - goal.level) / (1 + findings.cases[0].slopes[1, kinds[-1], column]))
-    pace = ndtri(1 - _RISK) * mended / max(estimate - low, 1e-9)
+    worst = max(findings.cases, key=lambda each: each.estimate[kinds, column].sum())
+    level, low, _ = worst.figures(_student(ndtri(1 - _RISK), count))[measure][:, column]
+    errors, _, for_good, _ = worst.values[:, kinds, column].sum(axis=1)
+    cost = (1 - level) / errors if errors else 1.0  # of one error, in the figure
+    # Were the target just missed, a sample of this size would have mended at least the second.
+    mended = max(
+        cost * findings.found[kinds, column].sum() * bool(errors),
+        (1 - goal.level) / (1 + worst.slopes[1, kinds[-1], column]),
+    )
+    pace = ndtri(1 - _RISK) * mended / max(level - low, 1e-9)
     z = _student(_distance(pace, _LOOKS + check.freeze.number), count)
-    bound = findings.figures(z)[measure][1, column]
-    excess = 0.0 if goal.label is None else _excess(findings.cases[0].estimate, column)
-    needed = (0.0, 0.0)
+    estimate, bound, _ = findings.figures(z)[measure][:, column]
+
+    checking = mending = excess = 0.0
     if bound < goal.level - 1e-9:
-        needed = _forecast(goal, check, count, 1 - estimate, errors)
-    is_led = goal in check.freeze.goals and check.freeze.number > 1
-    if goal.label is not None and is_led and check.share_missed(goal.label, _RECENT) < _DRY:
-        needed = needed[0], 0.0  # the model expects more of the label than reading has found
-    checking, mending = np.maximum(needed, 2 * excess)
+        allowed = (1 - goal.level) / max(cost, 1e-12) - for_good
+        checking, mending = _forecast(goal, check, count, errors - for_good, allowed)
+    if goal.label is not None:
+        excess = _excess(findings.cases[0].estimate, column)
+        is_led = goal in check.freeze.goals and check.freeze.number > 1
+        if is_led and check.share_missed(goal.label, _RECENT) < _DRY:
+            mending = 0  # the model expects more of the label than reading has found
+    checking, mending = max(checking, 2 * excess), max(mending, 2 * excess)
     return Verdict(goal, estimate, bound, checking, mending, excess > 0)
 
 
@@ -99,19 +105,16 @@ def _student(z: float, count: int) -> float:
 
 
 def _forecast(
-    goal: Goal, check: Check, count: int, lacking: float, errors: float
+    goal: Goal, check: Check, count: int, errors: float, allowed: float
 ) -> tuple[float, float]:
-    """By checking and by mending, if the model learns no more.
-
-    The figure is `lacking` so much of 1 for so many `errors`, which lie where the model expects.
-    """
+    """By checking and by mending, if the `errors` lie where the model now expects them."""
     sample, each = check.sample, expected_errors(check.prediction)
     if goal.label is not None:
         each = each * ~check.prediction.decisions
     own = sample.copies * shortfalls(goal, each, check.trained.labels)
     own[:count] *= 1 - sample.framed[:count]
     own *= errors / max((own / sample.framed).sum(), 1e-30)
-    allowed, by_checking = errors * (1 - goal.level) / max(lacking, 1e-9), np.inf
+    by_checking = np.inf
     for more in np.unique(np.geomspace(1, max(len(own) - count, 1), 60).round().astype(int)):
         left = errors - own[count : count + more].sum()
         variance = (own * sample.copies / sample.framed) @ (1 / sample.chances(count + more) - 1)
