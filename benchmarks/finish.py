@@ -50,7 +50,10 @@ def a_run(learner, X, Y, until=None, answers=None):
 def in_random_order(labels, X, Y, until, seed):
     """Stopped by hindsight, at the first of steps of 5% at which the truth meets the target."""
     measure, level = until.split(">=")
-    learner, order = ActiveLearner(labels, seed=seed), np.random.default_rng(seed).permutation(len(Y))
+    learner, order = (
+        ActiveLearner(labels, seed=seed),
+        np.random.default_rng(seed).permutation(len(Y)),
+    )
     count = 0
     while True:
         rows = order[count : count + max(50, count // 20)]

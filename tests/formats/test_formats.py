@@ -160,3 +160,16 @@ def test_the_formats_of_a_stream_in_which_people_check_a_function(read):
     assert (ledger.account.spent, len(ledger.pending), ledger.examples.labelled) == (30, 16, 17)
     assert (ledger.retracted, len(ledger.erased)) == (1, 1)
     assert "t-21" in ledger.pending and "llm" in ledger.examples.by_id["t-21"].votes
+
+
+def test_journal_format_5_with_targets_and_a_check():
+    plan = folded("journal_5.jsonl").plan
+    assert plan.goals == plan.freeze.goals == (("f1", 0.9, None), ("recall", 0.8, 1))
+    assert (plan.freeze.number, plan.freeze.spent, plan.thawed.next_check) == (2, 30, 200)
+
+
+def test_saved_learner_format_5_goes_on_with_the_same_check():
+    """It was saved after `label` had spent its budget on these rows."""
+    X = np.linspace(-1, 1, 200)[:, None]
+    report = ActiveLearner.load(HERE / "checked_5.askwise").label(X, None).report
+    assert (report["answers"], report["checks"]) == (40, 12)

@@ -177,14 +177,19 @@ def _take(prediction: Prediction, rows: Ints) -> Prediction:
 def _weights(goals: Sequence[Goal], probabilities: Floats, labels: LabelSet, rows: float) -> Floats:
     """They do not go by the decisions, so that other thresholds or rules keep the sample.
 
-    The root of a row's doubt measures best. A high power of it mends most, which is worth as much
-    only in a file so small that a check's own answers lift its quality.
+    The root of a row's doubt measures best. A high power of it mends most. That pays where the
+    model is not far past the target, in a file so small that a check's answers lift its quality.
     """
-    weights, steepness = np.zeros(len(probabilities)), min(1, _MENDABLE_ROWS / max(rows, 1))
+    weights = np.zeros(len(probabilities))
     for goal in goals or [Goal("f1", 1)]:
         doubts = shortfalls(goal, probabilities * (1 - probabilities), labels)
-        even, steep = _SHAPES[goal.measure]
-        for power, weight in (0, even), (0.5, 1), (steep, _STEEP_WEIGHT * steepness * bool(goals)):
+        whole = (
+            len(doubts) if goal.measure == "rows" else shortfalls(goal, probabilities, labels).sum()
+        )
+        need = np.clip(doubts.sum() / max(whole * (1 - goal.level), 1e-9) - 0.5, 0, 1)
+        steep = need * min(1, _MENDABLE_ROWS / max(rows, 1)) * bool(goals)
+        even, highest = _SHAPES[goal.measure]
+        for power, weight in (0, max(even, 1 - need)), (0.5, 1), (highest, _STEEP_WEIGHT * steep):
             weights += weight * doubts**power * len(doubts) / max((doubts**power).sum(), 1e-99)
     return weights
 

@@ -19,7 +19,13 @@ import numpy as np
 from askwise.service.core.batch import Batch
 from askwise.service.core.finishing.check import Check, Findings, frozen
 from askwise.service.core.finishing.frame import File, scored
-from askwise.service.core.finishing.goals import expected_errors, in_force, read_goals, shortfalls, spelled
+from askwise.service.core.finishing.goals import (
+    expected_errors,
+    in_force,
+    read_goals,
+    shortfalls,
+    spelled,
+)
 from askwise.service.core.finishing.verdict import Verdict, judge, report_of
 from askwise.service.core.selection.selector import Steering
 from askwise.service.core.state.entries import Entry, Frozen, Goal, Targeted, Thawed

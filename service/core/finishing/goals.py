@@ -52,9 +52,9 @@ def shortfalls(goal: Goal, errors: Floats, labels: LabelSet) -> Floats:
     """For each row, how many of the `errors` that are expected of its labels the target counts."""
     errors = errors.astype(float) + 1e-9
     if goal.label is not None:
-        return errors[:, labels.columns[goal.label]]
+        return np.asarray(errors[:, labels.columns[goal.label]])
     return np.asarray(errors.sum(axis=1) if goal.measure == "f1" else 1 - (1 - errors).prod(axis=1))
 
 
 def expected_errors(prediction: Prediction) -> Floats:
-    return np.where(prediction.decisions, 1 - prediction.probabilities, prediction.probabilities)
+    return np.asarray(np.abs(prediction.decisions - prediction.probabilities))

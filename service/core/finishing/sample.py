@@ -26,7 +26,7 @@ ALL_LABELS, WHOLE_ROWS = -2, -1
 _PRIOR_ERRORS = 4.0  # what the model's expectation is worth against the errors that a sample finds
 _OWN_ERRORS = 2.0
 _TINY = 1e-30
-_UNFORESEEN = 0.6  # the share of errors that may lie in any row, whatever the model expects
+UNFORESEEN = 0.6  # the share of errors that may lie in any row, whatever the model expects
 
 
 def tallies(given: Bools, truth: Floats, is_chance: bool = True) -> Floats:
@@ -160,7 +160,7 @@ class Sample:
         foreseen = (weighted @ expected) / np.maximum(sizes @ expected, _TINY)
         anywhere = np.full_like(foreseen, weighted.sum() / max(sizes.sum(), _TINY))
         anywhere[FALSE] = foreseen[GIVEN]
-        return np.asarray((1 - _UNFORESEEN) * foreseen + _UNFORESEEN * anywhere)
+        return np.asarray((1 - UNFORESEEN) * foreseen + UNFORESEEN * anywhere)
 
 
 def _ratio(seen: Floats, foreseen: Floats, prior: Floats | float) -> Floats:

@@ -1,7 +1,6 @@
 """Whether a check shows the targets to be met, how many answers they still need, and the report."""
 
 from collections.abc import Sequence
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,14 @@ from scipy.special import ndtr, ndtri, stdtrit
 from askwise.models.features import Floats
 from askwise.service.core.finishing.check import Check, Findings
 from askwise.service.core.finishing.goals import expected_errors, shortfalls, spelled
-from askwise.service.core.finishing.sample import ALL_LABELS, FALSE, GIVEN, MISSED, WHOLE_ROWS
+from askwise.service.core.finishing.sample import (
+    ALL_LABELS,
+    FALSE,
+    GIVEN,
+    MISSED,
+    UNFORESEEN,
+    WHOLE_ROWS,
+)
 from askwise.service.core.reports.quality import CONFIDENCE, Estimate
 from askwise.service.core.state.entries import Goal
 from askwise.service.core.state.labels import LabelSet
@@ -117,8 +123,11 @@ def _forecast(
     by_checking = np.inf
     for more in np.unique(np.geomspace(1, max(len(own) - count, 1), 60).round().astype(int)):
         left = errors - own[count : count + more].sum()
-        variance = (own * sample.copies / sample.framed) @ (1 / sample.chances(count + more) - 1)
-        shift = _USUAL_DISTANCE**2 * variance / max(left, 1e-9) / 2
+        others = sample.copies * (1 / sample.chances(count + more) - 1)
+        variance, unasked = (own / sample.framed) @ others, others[count + more :]
+        anywhere = unasked.sum() / max(len(unasked), 1)
+        slope = (1 - UNFORESEEN) * variance / max(left, 1e-9) + UNFORESEEN * anywhere
+        shift = _USUAL_DISTANCE**2 * slope / 2
         if left + shift + np.sqrt(_USUAL_DISTANCE**2 * variance + shift**2) <= allowed + 1e-6:
             by_checking = more
             break
@@ -153,6 +162,7 @@ def report_of(
                 "met": bool(each.met),
                 "estimate": round(float(each.estimate), 6),
                 "at_least": round(float(each.bound), 6),
+                "given_too_often": bool(each.is_lavish),
             }
             for each in verdicts
         ],

@@ -74,6 +74,8 @@ def _verdict(report: Report) -> Iterator[str]:
             yield f"The target {target} is met: {name} is {about}."
         elif each["met"]:
             yield f"The target {target} is met: {name} is at least {least}, with 95% confidence."
+        elif each.get("given_too_often") and estimate >= float(level):
+            yield f"The target {target} is not met yet: too many rows have that label falsely."
         elif estimate >= float(level):
             doubt = f"but the check shows only that it is at least {least}"
             yield f"The target {target} is not met yet: {name} is about {about}, {doubt}."
