@@ -229,6 +229,8 @@ def record_settings(
         keep_answers(transport, settings, ledger)
     settings = _after_renames(settings, ledger, settings.labels if "labels" in flags else ())
     changes = reconfigure(journal, settings, flags)
+    if ledger.config.agreement:
+        raise InputError("agreement means nothing for a file: give --agreement off")
     if shares := [limit for limit in ledger.account.limits if isinstance(limit, Share)]:
         cause = f"`askwise configure` has set a budget of {shares[0]}"
         raise InputError(f"{cause}; give --budget here, where a share is of the file's rows")

@@ -58,16 +58,30 @@ def test_two_workers_keep_one_account_which_status_and_the_metrics_show(stream):
     assert value("askwise_cascade_instances", {"fate": "model"}) == 600 - asked
 
 
-def test_a_pool_that_is_read_again_is_neither_asked_for_nor_counted_again(stream):
-    worker, place = start(stream), (stream.topics.group("workers"), stream.topics.instances)
-    flow(stream, [worker], 0, 200)
+def lose_commits(stream, worker, work):
+    """As if the worker had been killed before it could commit any of that work."""
+    place = stream.topics.group("workers"), stream.topics.instances
     committed = stream.transport.committed(*place)
-    flow(stream, [worker], 200, 400)
-    askwise(stream, "configure", "--agreement", "0.999")  # by which all would be asked for
+    work()
     worker.close()
-    member = stream.transport.subscribe(*place)
-    assert member.poll(1).assigned and member.commit(committed)  # as if the rest were lost
-    member.close()
+    with closing(stream.transport.subscribe(*place)) as member:
+        assert member.poll(1).assigned and member.commit(committed)
+
+
+def test_a_pool_that_is_read_again_is_still_marked_as_unpaid(stream):
+    worker = start(stream, budget="10")
+    flow(stream, [worker], 0, 100)
+    lose_commits(stream, worker, lambda: flow(stream, [worker], 100, 200))
+    stream.drain(start(stream))
+    sources = [r["source"] for r in stream.messages(stream.topics.results) if r["id"] == "r150"]
+    assert sources == ["no-budget"] * 2
+
+
+def test_a_pool_that_is_read_again_is_neither_asked_for_nor_counted_again(stream):
+    worker = start(stream)
+    flow(stream, [worker], 0, 200)
+    lose_commits(stream, worker, lambda: flow(stream, [worker], 200, 400))
+    askwise(stream, "configure", "--agreement", "0.999")  # by which all would be asked for
     before = {query["id"] for query in stream.queries()}
     stream.send(*rows(400, 450))
     stream.drain(start(stream))

@@ -50,9 +50,14 @@ class Cascade:
     ) -> Decision:
         """A row that the model refused has NaN for its probabilities."""
         ledger, asked, unpaid = self._ledger, list[Asked](), np.zeros(len(pool), bool)
+        if len(again := np.setdiff1d(np.arange(len(pool)), self._undecided(pool, owned))):
+            # The journal does not say which of these were unpaid, so the budget is asked anew.
+            *_, chances, lots = self._draw(pool, prediction, trained)
+            wanted = again[(lots < chances)[again] & self._unknown(pool)[again]]
+            unpaid[wanted] = len(wanted) > ledger.room(owned.progress, self._now())
         while ledger.config.agreement and len(rows := self._undecided(pool, owned)):
             part, before = (pool.take(rows), _rows_of(prediction, rows)), ledger.tally.settled
-            queries, unpaid[rows] = self._settle(*part, ledger.config.agreement, trained, owned)
+            queries, unpaid[rows] = self._settle(*part, trained, owned)
             asked += queries
             if ledger.tally.settled == before:  # else it is done, or another worker came first
                 break
@@ -73,19 +78,23 @@ class Cascade:
     def _unknown(self, pool: Batch) -> Bools:
         return np.array([not self._ledger.rules_out(id_) for id_ in pool.ids], bool)
 
+    def _draw(self, pool: Batch, prediction: Prediction, trained: Trained) -> tuple[Floats, ...]:
+        """Each row's doubt, risk, chance and lot."""
+        config, doubts = self._ledger.config, _doubts(prediction)
+        assert config.agreement
+        labels = prediction.decisions.sum(axis=1)
+        risks, chances = risks_and_chances(self.agreement, config.agreement, doubts, labels)
+        blind = _refused(prediction) | (not trained.version)
+        risks[blind] = chances[blind] = 1
+        return doubts, risks, chances, _lots(pool.ids, config.seed)
+
     def _settle(
-        self, pool: Batch, prediction: Prediction, target: float, trained: Trained, owned: Ownership
+        self, pool: Batch, prediction: Prediction, trained: Trained, owned: Ownership
     ) -> tuple[list[Asked], Bools]:
         """The accepted queries, and which rows the budget did not pay for."""
         ledger, progress = self._ledger, dict(owned.progress)
         since = {p: ledger.tally.settled.get(p, 0) for p in np.unique(pool.partitions).tolist()}
-        doubts, refused = _doubts(prediction), np.isnan(prediction.probabilities.sum(axis=1))
-        risks, chances = risks_and_chances(
-            self.agreement, target, doubts, prediction.decisions.sum(axis=1)
-        )
-        blind = refused | (not trained.version)
-        risks[blind] = chances[blind] = 1
-        lots = _lots(pool.ids, ledger.config.seed)
+        doubts, risks, chances, lots = self._draw(pool, prediction, trained)
         wanted = lots < chances
 
         once = {pool.ids[row]: row for row in np.flatnonzero(self._unknown(pool)).tolist()}
@@ -93,7 +102,7 @@ class Cascade:
         room = ledger.room(progress, self._now())
         chances[rows] = _within(room, risks[rows], chances[rows], lots[rows])
         rows = np.sort(rows[lots[rows] < chances[rows]])
-        shown = rows[~refused[rows]]
+        shown = rows[~_refused(prediction)[rows]]
         entries = first_queries(
             pool.take(shown), risks[shown], 0.0, False, ledger, trained, progress
         )
@@ -122,14 +131,12 @@ class Cascade:
 
 
 def _rows_of(prediction: Prediction, rows: Ints) -> Prediction:
-    probabilities, decisions, unsure = (
-        prediction.probabilities,
-        prediction.decisions,
-        prediction.unsure,
-    )
-    return Prediction(
-        probabilities[rows], decisions[rows], None if unsure is None else unsure[rows]
-    )
+    unsure = None if prediction.unsure is None else prediction.unsure[rows]
+    return Prediction(prediction.probabilities[rows], prediction.decisions[rows], unsure)
+
+
+def _refused(prediction: Prediction) -> Bools:
+    return np.asarray(np.isnan(prediction.probabilities).any(axis=1))
 
 
 def _doubts(prediction: Prediction) -> Floats:

@@ -16,7 +16,7 @@ from askwise.service.core.reports.agreement import Agreement, Case
 
 # These were chosen on recorded runs of benchmarks/cascade.py's streams.
 LEAST_CHANCE = 0.02  # or a change among the surest instances would go unseen
-_MARGIN = 2.0  # standard deviations of the estimated errors, which are held back
+_MARGIN = 2.4  # standard deviations of the errors; as the threshold lags, about 2 are held back
 _CHECKING = 1.5  # how much a check is worth, against the margin that it frees
 _HORIZON, _SHORTEST = 0.25, 200  # a debt or a surplus is spread over this part of the past
 _MEMORY = 400  # answers, after which one counts 1/e as much for the calibration
