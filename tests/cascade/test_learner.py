@@ -157,19 +157,22 @@ def test_a_row_that_the_model_refuses_is_asked_for_once():
 
 
 def test_audits_still_stand_for_the_whole_stream():
-    (X, Y), learner = data(4000), cascade()
-    flow(learner, X, Y)
-    found = learner.quality()["hamming_loss"]
-    assert found["low"] <= np.mean((X > 0) != Y) <= found["high"]
+    (X, Y), found = data(1500), []
+    for seed in range(4):
+        flow(learner := cascade(seed=seed), X, Y)
+        found.append(learner.quality()["hamming_loss"]["estimate"])
+    assert np.mean(found) == pytest.approx(np.mean((X > 0) != Y), abs=0.02)
 
 
-def test_harder_queries_make_no_suspect_of_the_oracle():
-    (X, Y), learner = data(1600), cascade(agreement=0.8)
-    X[:1200] = np.where(Y[:1200], 9, -9)
-    X[1200:] = np.random.default_rng(0).normal(scale=0.1, size=(400, 2))
-    for end in range(100, 1601, 100):
+@pytest.mark.parametrize("has_changed", [False, True])
+def test_harder_queries_are_neither_a_drift_nor_the_oracles_fault(has_changed):
+    (X, Y), learner = data(900), cascade(agreement=0.999, label_drift=False)
+    X[:] = np.where(Y, 4, -4)
+    X[500:] = np.random.default_rng(0).normal(scale=9 if has_changed else 0.1, size=(400, 2))
+    for end in range(100, 901, 100):
         flow(learner, X[:end], Y[:end], end - 100)
         assert not learner.suspects()
+    assert bool(learner._ledger.drifts) == has_changed
 
 
 def test_it_means_nothing_for_a_file():

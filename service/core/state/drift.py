@@ -412,8 +412,21 @@ class Forgetting:
         present, judged = example.consensus
         return Judgement(present - stale, judged - stale) if stale else example.consensus
 
+    def _was_foreseen(self, change: Change, query_of: QueryOf) -> bool:
+        """As a cascade asks less, its queries get harder. The model's doubt then rises too."""
+        spans: tuple[list[float], list[float]] = [], []
+        for row in self.watch.rows:
+            if (asked := query_of(self._examples.lesson(row)[0].id)) and asked.draw:
+                spans[row >= change.row].append(asked.draw.doubt)
+        if not all(spans):
+            return False
+        harder = fmean(spans[1]) - fmean(spans[0])
+        return change.error_after - change.error_before - harder < _SMALLEST_RISE
+
     def _check(self, miss: Miss, query_of: QueryOf) -> None:
         rows, change = self.watch.rows, self.watch.rise(miss)
+        if change and self._was_foreseen(change, query_of):
+            change = None
         if _watches_labels(self._config):
             self.label_watch.check(rows, miss, query_of)
             if (row := self.label_watch.widespread_since(miss)) is not None:
