@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from askwise.models.features import Floats, Ints
 from askwise.service.core.reports.agreement import Agreement, Case
 
-# These were chosen on recorded runs of benchmarks/cascade.py's streams.
+# These were chosen on the streams of benchmarks/cascade.py.
 LEAST_CHANCE = 0.02  # or a change among the surest instances would go unseen
 _MARGIN = 2.4  # standard deviations of the errors; as the threshold lags, about 2 are held back
 _CHECKING = 1.5  # how much a check is worth, against the margin that it frees
