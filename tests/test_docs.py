@@ -97,7 +97,8 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for example in blocks("guide/python.md", "python"):
         exec(example, {})
-    assert re.fullmatch(r"\[\[[01] [01]\]\]\n\(1, 2\)\n", capsys.readouterr().out)
+    printed = r"\[\[[01] [01]\]\]\nTrue \(2000, 2\)\n\(1, 2\)\n"
+    assert re.fullmatch(printed, capsys.readouterr().out)
 
 
 def test_the_example_of_a_cascade_runs():

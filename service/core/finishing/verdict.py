@@ -25,6 +25,7 @@ _RISK = 0.05  # of calling a target met that is not
 _LOOKS = 2.0  # the log of how much a check's sample may grow while it could mislead
 _USUAL_CHECK, _WORTH_MENDING = 250, 150  # answers
 _RECENT, _DRY = 100, 0.02  # of so many answers, the share that must find a label for it to pay
+_LEARNED = 700  # answers, before which a model still gains by more of them
 _USUAL_DISTANCE = 1.85
 _DISTANCES = np.linspace(1.6, 5, 341)  # in standard errors
 
@@ -76,7 +77,7 @@ def judge(goal: Goal, check: Check, findings: Findings) -> Verdict:
         checking, mending = _forecast(goal, check, count, errors - for_good, allowed)
     if goal.label is not None:
         excess = _excess(findings.cases[0].estimate, column)
-        is_led = goal in check.freeze.goals and check.freeze.number > 1
+        is_led = goal in check.freeze.goals and check.freeze.known >= _LEARNED
         if is_led and check.share_missed(goal.label, _RECENT) < _DRY:
             mending = 0  # the model expects more of the label than reading has found
     checking, mending = max(checking, 2 * excess), max(mending, 2 * excess)
