@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
-from askwise.cli import file_options, options
+from askwise.cli import file_options, llm, options, oracles
 from askwise.cli.options import flag
 from askwise.cli.stream_options import takes_stream_flags
 from askwise.service.errors import InputError, printable, quoted
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @file_options.reads_files
 @takes_stream_flags
+@llm.takes_llm_flags
+@oracles.takes_call_flags("", "concurrency", "rate", "timeout")
 def label(
     file: Annotated[Path, Argument(metavar="FILE", help=f"{file_options.FORMAT_NAMES}.")],
     until: Annotated[
@@ -38,6 +40,11 @@ def label(
     oracle: Annotated[
         str | None, flag("MODULE:FUNCTION", "people", "Answer with a function, not on the page.")
     ] = None,
+    check: Annotated[
+        bool | None,
+        Option(help="With --llm: people check it on the page, and are the truth of the report."),
+    ] = None,
+    dry_run: llm.DryRun = False,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
     http: Annotated[
         str | None, flag("HOST:PORT", "a free port", "Where to serve the page.")
@@ -53,6 +60,8 @@ def label(
     config: options.Config = None,
     *,
     stream: dict[str, Any],
+    asking: dict[str, Any],
+    calling: dict[str, Any],
     reading: "ReadOptions",
 ) -> None:
     """Label a file: answer some rows, have a model label the rest, and learn how good that is.
@@ -69,9 +78,11 @@ def label(
     from askwise.service.core.finishing.goals import read_goals
     from askwise.service.core.state.config import StreamConfig
     from askwise.service.core.state.labels import LabelHistory
+    from askwise.service.core.state.ledger import Ledger
     from askwise.service.labelling.folder import (
         Folder,
         for_backlog,
+        imagine_settings,
         in_folder,
         labels_in,
         record_settings,
@@ -81,9 +92,11 @@ def label(
     from askwise.service.labelling.report import ReportFiles
     from askwise.service.labelling.sitting import sitting_at
     from askwise.service.operations.configure import spelled_changes
+    from askwise.service.oracles.llm.endpoint import Endpoint
     from askwise.service.process import start_logging
     from askwise.service.settings import load_settings
     from askwise.service.settings.plugins import load_callable
+    from askwise.service.storage.journal import ledger_of
 
     if not file.is_file():
         raise InputError(f"{file} is not a file that can be read again at each sitting")
@@ -92,12 +105,18 @@ def label(
     folder = Folder(state or file.with_name(f"{file.name}.labelling"))
     out = destination(file, out)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
-    settings = in_folder(load_settings(config, **stream, **page), folder)
+    settings = in_folder(load_settings(config, **stream, **page, llm=asking, call=calling), folder)
     if settings.results:
         raise InputError("results are for a stream; a file's final labels are in its output")
     if settings.agreement:
         hint = f'--until "rows>={settings.agreement}"'
         raise InputError(f"agreement is for a stream, and means nothing for a file: use {hint}")
+    if has_llm := "model" in asking:
+        settings = llm.as_annotator(settings)
+    elif asking or dry_run or check is not None:
+        raise InputError("some of these flags are for a language model: name it with --llm")
+    if has_llm and oracle:
+        raise InputError("give --llm or --oracle, not both")
     if "log_level" not in settings.model_fields_set:
         settings = settings.model_copy(update={"log_level": "warning"})
     start_logging(settings)
@@ -114,10 +133,21 @@ def label(
         for_backlog(file, replace(given, known_labels=lambda: settings.labels))
         (first := LabelHistory()).add(1, StreamConfig(labels=settings.labels), {})
         read_goals(targets, first)
+    if dry_run:
+        ledger = ledger_of(settings) if folder.log.exists() else Ledger()
+        known = replace(given, known_labels=lambda: ledger.config.labels or settings.labels)
+        reading, settings = for_backlog(file, known), llm.for_sitting(settings, ledger, check)
+        imagine_settings(ledger, without_shares(settings, file, reading), bool(targets))
+        llm.preview(settings, ledger, file, reading)
+        return
+    endpoint = Endpoint(settings.llm, settings.call.timeout) if has_llm else None
     reports = ReportFiles(file, out, folder)
 
     def configure(transport: "Transport", journal: "Journal") -> None:
-        nonlocal reading
+        nonlocal reading, settings
+        if has_llm:
+            settings = llm.for_sitting(settings, journal.ledger, check)
+            stream["web_after"] = settings.web_after
         known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
         reading = for_backlog(file, known)
         wanted = without_shares(settings, file, reading)
@@ -140,10 +170,13 @@ def label(
             sitting.aim(targets)
         output = LabelledFile(file, reading, out, folder, settings.top_probabilities, reports)
         conductor = Conductor(output, sitting, stop)
-        if function:
-            conductor.by_function(function)
+        if endpoint:
+            with llm.language_model(
+                endpoint, sitting.transport, settings, sitting.journal
+            ) as model:
+                conductor.conduct(model, folder, browser, model.greet)
         else:
-            conductor.on_the_page(folder, browser)
+            conductor.conduct(function, folder, browser)
     if conductor.exit_status:
         raise Exit(conductor.exit_status)
 

@@ -14,14 +14,15 @@ from askwise.cli.console import counted, progress_bar
 from askwise.cli.label_progress import Progress
 from askwise.cli.oracles import exit_soon
 from askwise.service.core.reports.words import in_words
-from askwise.service.errors import AskwiseError, InputError
+from askwise.service.errors import AskwiseError, InputError, quoted
 from askwise.service.files import open_table
 from askwise.service.http import serving
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.function import Answering
 from askwise.service.labelling.output import LabelledFile
 from askwise.service.labelling.sitting import Sitting
-from askwise.service.oracles.call.caller import Function
+from askwise.service.oracles.call.caller import Function, Service
+from askwise.service.oracles.llm.meter import CapReached
 from askwise.service.oracles.web import WebOracle, listen_safely, web_app
 from askwise.service.settings import Settings
 from askwise.service.view import View
@@ -29,8 +30,13 @@ from askwise.service.view import View
 _FAILURES_IN_A_ROW = 3  # each spends a query, so a function that is broken must not go on
 _PATIENCE_SECONDS, _IDLE_SECONDS = 1.0, 0.05
 _FOR_OTHERS = "The open queries are second opinions, which someone else must give."
+_TO_CHECK = (
+    "{} answers first, and the page gets the rows that need a person. With nobody to check, "
+    "give --no-check or --after off."
+)
 _SOURCES = {
     "answer": "answered",
+    "unchecked": "answered and not checked",
     "file": "labelled in the file",
     "mixed": "partly answered",
     "model": "labelled by the model",
@@ -45,47 +51,42 @@ class Conductor:
         self._settings = sitting.settings
         self._written: object = None
         self._progress = Progress(sitting)
+        self._oracle: Answering | None = None
+        self._halt: CapReached | None = None
         self.exit_status = 0
 
-    def on_the_page(self, folder: Folder, browser: bool) -> None:
-        sitting, settings, stop = self._sitting, self._settings, self._stop
-        with _listener(settings, folder) as listener, self._reading(hurried=True):
-            while not (stop.is_set() or sitting.ledger.pending or sitting.is_finished()):
-                self._go_on(stop.wait)
-            if any(sitting.ledger.queries.unanswered()) and not stop.is_set():
-                shown = settings.model_copy(update={"name": self._output.file.name})
-                with (
-                    _page_of(sitting) as oracle,
-                    serving(web_app(oracle, shown), listener, grace=0) as url,
-                ):
-                    _say(f"Answer at {url}\nCtrl-C stops, and writes {self._output.path}.")
-                    if browser:  # a browser of the terminal returns only when it is closed
-                        Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-                    self._serve(oracle)
-        self._write()
+    def conduct(
+        self,
+        function: Function | Service | None,
+        folder: Folder,
+        browser: bool,
+        greet: Callable[[], None] = lambda: None,
+    ) -> None:
+        """People answer, or the function, or both if it is the annotator who answers first.
 
-    def by_function(self, function: Function) -> None:
-        sitting, stop = self._sitting, self._stop
-        with closing(Answering(sitting, function)) as oracle, self._reading(hurried=False):
-            with progress_bar("Asking the function") as update:
-                while not stop.is_set() and oracle.failed_in_a_row < _FAILURES_IN_A_ROW:
-                    update(sitting.ledger.account.spent, self._progress.expected_total())
-                    self._progress.tell()
-                    if not oracle.step():
-                        if sitting.is_finished():
-                            break
-                        if sitting.ledger.pending:
-                            _say(_FOR_OTHERS)
-                            break
-                        stop.wait(_IDLE_SECONDS)  # for a rate's next query
-                    sitting.step()
-                oracle.finish(_PATIENCE_SECONDS)
+        `greet` is called before any of the budget is spent.
+        """
+        self._greet, first = greet, self._sitting.ledger.config.web_after
+        if function is None:
+            if first:
+                _say(f"New queries wait for {quoted(first)}: give --llm, --oracle or --after off.")
+            self._on_the_page(folder, browser)
+            self._write()
+            return
+        with closing(Answering(self._sitting, function)) as oracle:
+            self._oracle = oracle
+            if first == self._settings.call.annotator:
+                self._on_the_page(folder, browser)
+            else:
+                self._by_function(oracle)
+            oracle.finish(_PATIENCE_SECONDS)
             if oracle.is_calling:
                 self._write()  # whoever stops it may not wait for slow calls
                 _say("Waiting for the calls under way, to add their answers.")
                 oracle.finish()
         self._write()
-        is_broken = oracle.failed_in_a_row >= _FAILURES_IN_A_ROW
+        trouble = self._trouble()
+        is_broken = trouble is not None and not isinstance(trouble, CapReached)
         if oracle.may_have_hung:
             exit_soon(int(is_broken) or self.exit_status)
         if oracle.failed:
@@ -93,8 +94,55 @@ class Conductor:
                 f"The function failed on {counted(oracle.failed, 'row')}. `askwise dead-letters "
                 "--reason oracle_failed` says why, and with --resend the next sitting asks again."
             )
-        if is_broken:
-            raise AskwiseError("the function keeps failing, so the rest of the budget is kept")
+        if trouble and is_broken:
+            raise trouble
+        if trouble:
+            _say(f"It stopped early: {trouble}.")
+
+    def _on_the_page(self, folder: Folder, browser: bool) -> None:
+        sitting, settings, stop = self._sitting, self._settings, self._stop
+        with _listener(settings, folder) as listener, self._reading(hurried=not self._oracle):
+            while not (self._is_over() or sitting.ledger.pending or sitting.is_finished()):
+                self._go_on(stop.wait)
+            if any(sitting.ledger.queries.unanswered()) and not self._is_over():
+                shown = settings.model_copy(update={"name": self._output.file.name})
+                with (
+                    _page_of(sitting) as oracle,
+                    serving(web_app(oracle, shown), listener, grace=0) as url,
+                ):
+                    _say(f"Answer at {url}\nCtrl-C stops, and writes {self._output.path}.")
+                    if self._oracle:
+                        _say(_TO_CHECK.format(quoted(settings.call.annotator)))
+                    if browser:  # a browser of the terminal returns only when it is closed
+                        Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+                    self._serve(oracle)
+
+    def _by_function(self, oracle: Answering) -> None:
+        sitting, stop = self._sitting, self._stop
+        with self._reading(hurried=False), progress_bar("Asking the function") as update:
+            while not (stop.is_set() or self._trouble()):
+                update(sitting.ledger.account.spent, self._progress.expected_total())
+                self._progress.tell()
+                if not oracle.step():
+                    if sitting.is_finished():
+                        break
+                    if sitting.ledger.pending:
+                        _say(_FOR_OTHERS)
+                        break
+                    stop.wait(_IDLE_SECONDS)  # for a rate's next query
+                sitting.step()
+
+    def _trouble(self) -> AskwiseError | None:
+        """Why the function is asked no more."""
+        if self._oracle and self._oracle.failed_in_a_row >= _FAILURES_IN_A_ROW:
+            return AskwiseError("the function keeps failing, so the rest of the budget is kept")
+        return self._halt or (self._oracle.halt if self._oracle else None)
+
+    def _is_over(self) -> bool:
+        """People may finish what they were given, though the function has stopped."""
+        ledger = self._sitting.ledger
+        theirs = (not ledger.awaits_first_annotator(q) for _, q in ledger.queries.unanswered())
+        return self._stop.is_set() or (self._trouble() is not None and not any(theirs))
 
     @contextmanager
     def _reading(self, hurried: bool) -> Iterator[None]:
@@ -107,15 +155,23 @@ class Conductor:
                     if self._stop.is_set():
                         break
             self._tell_of_rows()
-            if not self._stop.is_set():
+            try:
+                if not (self._stop.is_set() or sitting.is_finished()):
+                    self._greet()
+            except CapReached as halt:
+                self._halt = halt
+            if not (self._stop.is_set() or self._halt):
                 sitting.step()
             self._keep_edits()
             yield
 
     def _serve(self, oracle: WebOracle) -> None:
         """The page outlasts the budget, so that the last answers can be undone too."""
-        sitting, ended_at = self._sitting, None
-        while not self._stop.is_set():
+        sitting, ended_at, has_told = self._sitting, None, False
+        while not self._is_over():
+            if (trouble := self._trouble()) and not has_told:
+                _say(f"No more calls are made: {trouble}. The page still has rows to check.")
+                has_told = True
             oracle.is_being_fed = not sitting.is_read
             self._go_on(oracle.step)
             if not sitting.is_finished():
@@ -133,6 +189,12 @@ class Conductor:
         if not wait(_IDLE_SECONDS * sitting.is_read) and not sitting.is_read:
             sitting.read_on()
             self._tell_of_rows()
+        if self._oracle and self._trouble():
+            self._oracle.finish(0)
+            sitting.learn()
+            return
+        if self._oracle:
+            self._oracle.step(wait=0)
         sitting.step()
 
     def _tell_of_rows(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ from askwise.service.errors import InputError, printable
 if TYPE_CHECKING:
     from askwise.service.core.instance import Json
     from askwise.service.core.state.ledger import Ledger
+    from askwise.service.files import ReadOptions
     from askwise.service.oracles.llm.endpoint import Endpoint
     from askwise.service.oracles.llm.model import LanguageModel
     from askwise.service.settings import Settings
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from askwise.service.transports.base import Transport
 
 _PANEL = "Language model"
-_TYPICAL_REPLY_TOKENS = 15
+_TYPICAL_REPLY_TOKENS, _ROWS_TO_MEASURE = 15, 200
 _COUNTS = {
     "unsure": "was unsure of {}",
     "refused": "refused {}",
@@ -42,7 +44,7 @@ _FLAGS = {
     ),
     "instructions": _flag(str, "TEXT|@FILE", False, "Your guidelines, for the prompt."),
     "examples": _flag(int, "N", "0", "Show it this many of the nearest answers by people."),
-    "unsure": _flag(bool, "", "yes", "Let it pass a query on to people."),
+    "allow_unsure": _flag(bool, "", "yes", "Let it pass a query on to people."),
     "prices": _flag(str, "IN,OUT", False, "Of a million input and output tokens."),
     "max_cost": _flag(float, "AMOUNT", "off", "The most money, over all runs."),
     "max_tokens": _flag(int, "N", "off", "The most tokens, over all runs."),
@@ -92,8 +94,10 @@ def llm(
         if dry_run:
             ledger, _ = stream.view()
             waiting = [query.rounds[-1].asked.instance for _, query in ledger.queries.unanswered()]
-            shown = waiting or [each.asked.instance for each in ledger.queries.first.values()][-50:]
-            show_prompt(settings, ledger, [each.to_json() for each in shown], 1000)
+            shown = waiting or [each.asked.instance for each in ledger.queries.first.values()]
+            show_prompt(
+                settings, ledger, [each.to_json() for each in shown[:_ROWS_TO_MEASURE]], 1000
+            )
             return
         endpoint = Endpoint(settings.llm, settings.call.timeout)
         with language_model(endpoint, stream.connect(create=True), settings) as model:
@@ -138,6 +142,33 @@ def language_model(
             if any(used := model.meter.used):
                 in_all = model.meter.in_all
                 echo(f"Used {used}." + f" With other runs: {in_all}." * (in_all != used))
+
+
+def for_sitting(settings: "Settings", ledger: "Ledger", check: bool | None) -> "Settings":
+    """People check the model, unless a flag or an earlier sitting with it says otherwise.
+
+    With nobody to pass a row on to, the model's best guess is worth more than its doubt.
+    """
+    name, llm = settings.call.annotator, settings.llm
+    if check is None:
+        has_answered = any(name in each.heard for each in ledger.examples.by_id.values())
+        recorded = ledger.config.web_after if has_answered else name
+        check = bool(settings.stream_changes().get("web_after", recorded))
+    if not check and "allow_unsure" not in llm.model_fields_set:
+        llm = llm.model_copy(update={"allow_unsure": False})
+    return settings.model_copy(update={"web_after": name if check else None, "llm": llm})
+
+
+def preview(settings: "Settings", ledger: "Ledger", file: Path, reading: "ReadOptions") -> None:
+    """For a sitting on the file, whose settings are in `ledger`."""
+    from askwise.service.files import open_table
+
+    with open_table(file, reading) as table:
+        unlabelled = (row.instance for row in table.rows if row.labels is None)
+        shown = list(islice(unlabelled, _ROWS_TO_MEASURE))
+        rows = len(shown) + sum(1 for _ in unlabelled)
+    calls = ledger.account.lasting(rows) + ledger.queries.untouched
+    show_prompt(settings, ledger, shown, int(min(rows, calls)))
 
 
 def show_prompt(

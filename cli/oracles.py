@@ -81,8 +81,8 @@ def _duration(flag: str, text: str) -> float | None:
     return value if isinstance(value, float) else None
 
 
-def takes_call_flags(annotator: str) -> Callable[[Command], Command]:
-    """Hands the flags that were given to the command as `calling`."""
+def takes_call_flags(annotator: str, *only: str) -> Callable[[Command], Command]:
+    """Hands the flags that were given to the command as `calling`. With `only`, just those."""
     flags = {
         "annotator": Annotated[str | None, flag("NAME", annotator, "The name on the answers.")],
         "concurrency": Annotated[int | None, flag("N", "4", "Queries worked on at once.")],
@@ -101,6 +101,7 @@ def takes_call_flags(annotator: str) -> Callable[[Command], Command]:
             Option("--skip-answered", help="Make no call for what others have answered."),
         ],
     }
+    flags = {name: flags[name] for name in only or flags}
     return lambda command: with_flags(command, flags, "calling", lambda _, **given: given)
 
 

@@ -4,7 +4,7 @@ WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/askwise
 RUN python -m pip --python /opt/askwise/bin/python install --no-cache-dir --constraint constraints.txt \
-    ".[aws,embeddings,parquet,schema-registry]"
+    ".[aws,embeddings,llm,parquet,schema-registry]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/askwise /opt/askwise

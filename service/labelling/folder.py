@@ -16,7 +16,8 @@ from pydantic_core import from_json, to_json
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, Json
 from askwise.service.core.state.budget import Share, Total, parse_limit
-from askwise.service.core.state.config import LABEL_TEXTS
+from askwise.service.core.state.config import LABEL_TEXTS, StreamConfig
+from askwise.service.core.state.entries import Configured
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.rules import Rule, read_rules
 from askwise.service.core.state.settings import label_key
@@ -215,7 +216,7 @@ def record_settings(
     """
     ledger = journal.ledger
     if not ledger.revision:
-        defaults = _DEFAULTS | (_WITH_A_TARGET if has_target else {})
+        defaults = _defaults(has_target)
         reconfigure(journal, settings.model_copy(update=defaults | settings.stream_changes()))
         return {}
     # The same command again must not undo what was done to the labels in other ways.
@@ -236,6 +237,17 @@ def record_settings(
         raise InputError(f"{cause}; give --budget here, where a share is of the file's rows")
     record_or_follow(journal, settings)  # which names what a config file says in vain
     return changes
+
+
+def imagine_settings(ledger: Ledger, settings: Settings, has_target: bool) -> None:
+    """Folds them into this ledger alone, for a dry run."""
+    before = dict(ledger.config) if ledger.revision else _defaults(has_target)
+    config = StreamConfig(**before | settings.stream_changes())
+    ledger.fold(ledger.offset, ledger.time, Configured(ledger.revision + 1, config))
+
+
+def _defaults(has_target: bool) -> dict[str, Any]:
+    return _DEFAULTS | (_WITH_A_TARGET if has_target else {})
 
 
 def _after_renames(settings: Settings, ledger: Ledger, coming: Sequence[str]) -> Settings:

@@ -6,8 +6,10 @@ import time
 from pydantic_core import from_json
 
 from askwise.service.core.state.answers import Annotation
+from askwise.service.core.state.queries import State
 from askwise.service.labelling.sitting import Sitting
-from askwise.service.oracles.call.caller import Caller, Function
+from askwise.service.oracles.call.caller import Caller, Function, Service
+from askwise.service.oracles.call.failures import Halt
 from askwise.service.oracles.call.metrics import CallMetrics
 from askwise.service.oracles.call.schedule import GivenUp, Schedule
 from askwise.service.serialization.answers import annotation_of, key_answered
@@ -21,7 +23,7 @@ _WAIT_SECONDS = 0.05
 class Answering:
     """Each result is in the journal before another call starts, which bounds what a kill costs."""
 
-    def __init__(self, sitting: Sitting, function: Function) -> None:
+    def __init__(self, sitting: Sitting, function: Function | Service) -> None:
         self._sitting, self._ledger = sitting, sitting.ledger
         self._annotator = sitting.settings.call.annotator
         self._caller = Caller(function)
@@ -30,6 +32,8 @@ class Answering:
         self._resent: set[Key] = set()
         self.failed = self.failed_in_a_row = 0
         self._take_resent()
+        if not sitting.ledger.config.web_after:
+            self._let_stand()
 
     @property
     def is_calling(self) -> bool:
@@ -39,7 +43,11 @@ class Answering:
     def may_have_hung(self) -> bool:
         return self._schedule.has_timed_out or self.is_calling
 
-    def step(self) -> bool:
+    @property
+    def halt(self) -> Halt | None:
+        return self._schedule.halt
+
+    def step(self, wait: float = _WAIT_SECONDS) -> bool:
         """Starts the calls that are due and waits a moment. False if there is nothing to answer."""
         ledger, schedule = self._ledger, self._schedule
         for id_, query in ledger.queries.unanswered():
@@ -50,7 +58,7 @@ class Answering:
         schedule.start_due(lambda query: key_of(query) in self._offered)
         if not (self._offered or self.is_calling):
             return False
-        self._collect(min(schedule.seconds_to_next(), _WAIT_SECONDS))
+        self._collect(min(schedule.seconds_to_next(), wait))
         return True
 
     def finish(self, patience: float = math.inf) -> None:
@@ -79,6 +87,16 @@ class Answering:
                     self._resent.add(key)
                     self._offer(key)
 
+    def _let_stand(self) -> None:
+        """What was to go to people is closed by the same answer again, which costs no call."""
+        ledger, name, again = self._ledger, self._annotator, []
+        for id_, query in ledger.queries.unanswered():
+            if query.state is State.REFERRED and not ledger.may_answer(id_, name):
+                vote = ledger.examples.by_id[id_].votes.get(name)
+                said = ledger.labels.current.judged(vote.judgement) if vote else None
+                again.append((id_, said or None, None))
+        self._sitting.answer(again, name, self._ledger.revision)
+
     def _is_latest(self, key: Key) -> bool:
         """False too once the instance is erased."""
         rounds = self._ledger.queries.of(key.id).rounds
@@ -88,6 +106,8 @@ class Answering:
         query = self._ledger.queries.of(key.id)
         if not self._is_latest(key) or not self._ledger.may_answer(key.id, self._annotator):
             return False
+        if query.repeat and self._ledger.config.web_after == self._annotator:
+            return False  # it is for people, whatever the function says
         if key in self._resent:
             return not any(query.steps.values())
         return query.is_unanswered and self._annotator not in query.steps

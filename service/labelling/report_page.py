@@ -61,6 +61,7 @@ def report_page(report: Report) -> str:
         f"<tr><td></td><td>{_axis(_TICKS)}</td></tr></table>",
         "<h2>Each label</h2><table>",
         *_labels(report, words.table[0], levels),
+        *_accuracy(words.accuracy),
         f"</table><h2>How to read this</h2>{_paragraphs([key, *words.notes])}</main>",
         "<footer>This report holds only for the file as askwise wrote it, whose SHA-256 is",
         f"{escape(report['output_sha256'])}.</footer></html>\n",
@@ -71,13 +72,23 @@ def report_page(report: Report) -> str:
 def _labels(report: Report, header: tuple[str, ...], levels: dict[str, str]) -> Iterator[str]:
     labels = commonest_first(report)
     most = max(1, *(row["count"]["high"] for _, row in labels if row["count"]))
-    yield f"<thead><tr>{''.join(f'<th>{escape(name)}</th>' for name in header)}</tr></thead>"
+    yield _head(header)
     for name, row in labels:
         recall = _plotted(row["recall"], "", levels.get(f"recall:{name}"))
         count = _plotted(row["count"], "rows", top=most)
         yield _row(name, [count, _plotted(row["precision"]), recall])
     count, share = _axis((0, most)), _axis((0, 0.5, 1))
     yield f"<tr><td></td><td>{count}</td><td>{share}</td><td>{share}</td></tr>"
+
+
+def _accuracy(table: list[tuple[str, ...]]) -> Iterator[str]:
+    if table:
+        yield f"</table><h2>The annotator whom people checked</h2><table>{_head(table[0])}"
+        yield from (_row(name, cells) for name, *cells in table[1:])
+
+
+def _head(header: tuple[str, ...]) -> str:
+    return f"<thead><tr>{''.join(f'<th>{escape(name)}</th>' for name in header)}</tr></thead>"
 
 
 def _row(name: str, cells: list[str]) -> str:

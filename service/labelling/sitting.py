@@ -95,12 +95,25 @@ class Sitting:
     def read_on(self) -> None:
         next(self._slices, None)
 
-    def answer(self, answers: Sequence[tuple[str, Annotation, Instance | None]], by: str) -> None:
+    def answer(
+        self,
+        answers: Sequence[tuple[str, Annotation, Instance | None]],
+        by: str,
+        revision: int | None = None,
+    ) -> None:
         """Records them in the journal, each with its id and, if it was not asked for, its row."""
         ledger, now = self.ledger, self.now()
         self.journal.propose(
             [
-                propose_answer(ledger, id_, said, by, Source(now, 0, ledger.offset + at), instance)
+                propose_answer(
+                    ledger,
+                    id_,
+                    said,
+                    by,
+                    Source(now, 0, ledger.offset + at),
+                    instance,
+                    revision=revision,
+                )
                 for at, (id_, said, instance) in enumerate(answers)
             ]
         )

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -49,6 +49,7 @@ from askwise.service.storage.journal import (
 from askwise.service.storage.output import OWN_STATE, Output
 from askwise.service.transports import labelling_folder, log_path
 from askwise.service.transports.base import (
+    AccessDenied,
     BrokerRefusal,
     BrokerUnavailable,
     Outgoing,
@@ -118,6 +119,10 @@ def back_up(
             with closing(scan(transport, topics.rows)) as records:
                 file.add_records("rows", records)
             file.add_files_of(folder)
+        with suppress(AccessDenied):  # only a stream with a language model needs that right
+            if transport.partitions(topics.usage):
+                with closing(scan(transport, topics.usage)) as records:
+                    file.add_records("usage", list(records))
         with closing(scan(transport, topics.instances, since)) as records:
             count = file.add_records("instances", map(rewriter.with_ids, kept(records)))
         file.add_records("labels", kept(answers.unusable))
@@ -213,6 +218,9 @@ class _Restore:
         if self._has_rows:
             transport.ensure_topics([TopicSpec(topics.rows)])
             self._fill(topics.rows, self._copies("rows", topics.rows))
+        if self._backup.has_usage:
+            transport.ensure_topics([topics.usage_spec])
+            self._fill(topics.usage, self._copies("usage", topics.usage))
         self._starts = self._skip_used_offsets(topics.instances)
         first_answers = self._skip_used_offsets(topics.labels)
         self._fill(topics.instances, self._instances())

@@ -46,6 +46,7 @@ class KeptAnswers:
 
     def __init__(self, ledger: Ledger, trained: Trained, top: int) -> None:
         self._examples, self._trained, self._top = ledger.examples.by_id, trained, top
+        self._by_people = ledger.by_people
         self.answered = 0  # rows with an answer
         self.contradicted = 0  # those of them for which the model says otherwise
         self.same_id_only = 0  # rows with an answered instance's id, but not its content
@@ -66,8 +67,12 @@ class KeptAnswers:
         unsure = None if unsure is None else unsure & ~final.judged
         prediction = Prediction(prediction.probabilities, final.labels)
         rows = named_rows(batch, names, prediction, unsure, self._top)
-        confidence = final.confidence(prediction.probabilities).round(5).tolist()
-        each = zip(rows, final.sources.tolist(), final.judged, confidence, strict=True)
+        sources, certain = final.sources.tolist(), final.judged.copy()
+        for at, example in examples.items():
+            if sources[at] == "answer" and not self._by_people(example).judged:
+                sources[at], certain[at] = "unchecked", False
+        confidence = final._replace(judged=certain).confidence(prediction.probabilities)
+        each = zip(rows, sources, final.judged, confidence.round(5).tolist(), strict=True)
         for row, source, judged, sure in each:
             answered = [] if source == "model" else list(compress(names, judged))
             row["provenance"] = {"source": source, "answered": answered, "confidence": sure}

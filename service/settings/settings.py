@@ -164,7 +164,7 @@ class LlmSettings(_Section):
     key: SecretStr | None = None
     instructions: Annotated[str, AfterValidator(_text_or_file)] = ""
     examples: int = Field(default=0, ge=0, le=100)
-    unsure: bool = True
+    allow_unsure: bool = True
     prices: Annotated[tuple[_Amount, _Amount], BeforeValidator(split_words)] | None = None
     max_cost: _Amount | None = None
     max_tokens: Annotated[int, Field(ge=0)] | None = None

@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 _JOURNAL = "journal.txt"
 _FOLDER_FILES = ("notes.json", "output.hashes")  # what `askwise label` keeps beside its log
 
-Role: TypeAlias = Literal["instances", "labels", "dead_letters", "results", "rows"]
+Role: TypeAlias = Literal["instances", "labels", "dead_letters", "results", "rows", "usage"]
 
 
 class Reading(BaseModel):
@@ -114,6 +114,7 @@ class Backup:
             fold_dump(file.read(_JOURNAL).decode(), self.ledger)
             self.is_of_folder = "rows.jsonl" in file.namelist()
             self.has_results = "results.jsonl" in file.namelist()
+            self.has_usage = "usage.jsonl" in file.namelist()
             self.files = {x: file.read(x) for x in _FOLDER_FILES if x in file.namelist()}
 
     def records(self, role: Role) -> Iterator[Copy]:

@@ -71,7 +71,9 @@ def test_the_reference_lists_each_setting_with_its_default():
     assert listed.keys() == usual.model_dump().keys()
     for name, default in listed.items():
         if not default:
-            assert not getattr(usual, name) or name in ("kafka", "call", "label_studio"), name
+            assert not getattr(usual, name) or name in ("kafka", "call", "llm", "label_studio"), (
+                name
+            )
         elif " " not in default:  # or else it is told in words
             assert getattr(Settings(**{name: default}), name) in (
                 getattr(usual, name),

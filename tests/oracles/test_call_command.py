@@ -35,45 +35,39 @@ def call(processes, function, *flags):
 
 
 @pytest.fixture
-def chat_requests(monkeypatch):
-    """What a chat-completions endpoint on loopback was sent. It refuses the first request."""
+def tagger_requests(monkeypatch):
+    """What a service on loopback was sent. It refuses the first request."""
     requests = []
 
-    class Chat(BaseHTTPRequestHandler):
+    class Tagger(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append((self.path, self.headers["Authorization"], body))
+            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(429 if len(requests) == 1 else 200)
             self.end_headers()
-            message = {"role": "assistant", "content": '{"labels": ["Bug"]}'}
-            self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+            self.wfile.write(b'{"tags": ["Bug"]}')
 
-    with HTTPServer(("127.0.0.1", 0), Chat) as server:
+    with HTTPServer(("127.0.0.1", 0), Tagger) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        monkeypatch.setenv("LLM_URL", f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("LLM_MODEL", "small")
-        monkeypatch.setenv("LLM_KEY", "made-up")
+        monkeypatch.setenv("TAGGER_URL", f"http://127.0.0.1:{server.server_port}/tag")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield requests
         server.shutdown()
 
 
-def test_the_manuals_example_and_metrics(stream, processes, tmp_path, chat_requests):
+def test_the_manuals_example_and_metrics(stream, processes, tmp_path, tagger_requests):
     manual = (ROOT / "docs/guide/oracles.md").read_text()
-    example = re.search(r"This `llm.py`.*?```python\n(.*?)```", manual, re.DOTALL)[1]
-    (tmp_path / "llm.py").write_text(example)
+    example = re.search(r"This `tagger.py`.*?```python\n(.*?)```", manual, re.DOTALL)[1]
+    (tmp_path / "tagger.py").write_text(example)
     stream.ask("a")
-    oracle = call(processes, "llm:label", "--annotator=llm", "--backoff=0s", "--http=127.0.0.1:0")
+    oracle = call(processes, "tagger:label", "--annotator=t", "--backoff=0s", "--http=127.0.0.1:0")
     url = oracle.wait_for_log(r"http://\S+/metrics")[0]
     wait_for(lambda: 'replies_total{kind="answer"} 1' in fetch(url)[1], "the answer")
     metrics = fetch(url)[1]
     assert oracle.stop() == "Answered 1, skipped 0 and gave up on 0.\n"
 
-    assert stream.answers() == [{"id": "a", "labels": ["bug"], "annotator": "llm"}]
-    path, authorization, body = chat_requests[1]
-    assert (path, authorization) == ("/v1/chat/completions", "Bearer made-up")
-    assert body["messages"][1]["content"] == "It broke."
-    assert "raised HTTPError (HTTP 429) at llm.py:" in oracle.log
+    assert stream.answers() == [{"id": "a", "labels": ["bug"], "annotator": "t"}]
+    assert tagger_requests == [{"text": "It broke."}] * 2
+    assert "raised HTTPError (HTTP 429) at tagger.py:" in oracle.log
     assert 'calls_total{outcome="error"} 1' in metrics
     exported = set(re.findall(r"^# TYPE (askwise_\w+)", metrics, re.MULTILINE))
     listed = (ROOT / "docs/reference/metrics.md").read_text().split("## The function oracle")[1]

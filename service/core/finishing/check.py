@@ -18,6 +18,7 @@ from askwise.service.core.batch import Batch
 from askwise.service.core.finishing.frame import File, Frame, lots_of, scored
 from askwise.service.core.finishing.goals import in_force, shortfalls
 from askwise.service.core.finishing.sample import GIVEN, Sample, Totals, tallies
+from askwise.service.core.finishing.trust import Trust
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.prediction.final import final_labels
 from askwise.service.core.state.entries import Goal
@@ -42,6 +43,12 @@ class Findings(NamedTuple):
     found: Floats  # the total of the tallies that the sample has mended
     # With unjudged labels as the model expects them, and then as right and wrong in each way.
     cases: list[Totals]
+    trust: Trust
+
+    @property
+    def sampled(self) -> int:
+        """The random rows on which the intervals rest."""
+        return self.checked + self.trust.sampled
 
     def figures(self, z: float) -> dict[str, Floats]:
         each = [totals.figures(z) for totals in self.cases]
@@ -77,8 +84,9 @@ class Check:
         checked = next((place for place, has in enumerate(replied) if not has), len(ids))
         rows, settled = dict.fromkeys(ids[:checked]), Counter[Judgement]()
         copies = self._file.copies_of(ledger)
+        trust = Trust(ledger, self._earlier, copies)
         for id_, example in examples.items():
-            if id_ in self._earlier and labels.every <= example.consensus.judged:
+            if id_ in self._earlier and trust.is_settled(id_, example):
                 settled[example.consensus] += copies[id_]
             elif copies[id_]:
                 rows[id_] = None
@@ -86,18 +94,20 @@ class Check:
         prediction = self._predicted(list(rows))
         known = {at: examples[id_] for at, id_ in enumerate(rows) if id_ in examples}
         final = final_labels(prediction, labels, self.trained.decider.rules, known, {})
-        is_whole = np.asarray(final.judged.all(axis=1))
+        judged = final.judged & ~trust.unseen(known, len(rows))
+        is_whole = np.asarray(judged.all(axis=1))
         is_new = [id_ not in self._earlier for id_ in rows]
         before = _total(settled, self.trained)
 
         cases, mended = list[Totals](), []
-        for truth in self._truths(final.labels, final.judged, prediction, before, goals):
+        for truth in self._truths(final.labels, judged, prediction, before, goals):
             found = tallies(prediction.decisions, truth, is_chance=not cases)
             delivered = tallies(final.labels, truth, is_chance=not cases)
             mended.append((counts * is_new) @ found)
             outside = (counts * is_new)[checked:] @ found[:, checked:]
             certain = before + counts @ delivered
-            cases.append(self.sample.totals(found[:, :checked], outside, certain))
+            totals = self.sample.totals(found[:, :checked], outside, certain)
+            cases.append(trust.added_to(totals, list(rows), truth, is_chance=not cases))
         return Findings(
             checked,
             skipped=int((~is_whole[:checked]).sum()),
@@ -106,6 +116,7 @@ class Check:
             outside=sum(is_new) - checked,
             found=mended[0],
             cases=cases,
+            trust=trust,
         )
 
     def share_missed(self, label: int, count: int) -> float:

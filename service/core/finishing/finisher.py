@@ -124,6 +124,8 @@ class Finisher:
     def steer(self, trained: Trained, left: float, most: int) -> Steering:
         """What to ask for now, up to `most` rows. It begins a check when one is due."""
         ledger, goals, most = self._ledger, self.goals, int(min(most, left))
+        # A first annotator would run ahead of the people whose answers a check needs.
+        awaited = len(ledger.pending) if ledger.config.web_after else 0
         if not ledger.plan.freeze:
             if (wait := self._until_check(left)) > 0:
                 most, labelled = int(min(most, wait)), ledger.examples.labelled
@@ -131,8 +133,10 @@ class Finisher:
                 if not goals or labelled < (_YOUNG if is_general else _YOUNG_FOR_RECALL):
                     return Steering(most)
                 return Steering(most, self._likeliest_wrong(trained, most) if self.file else None)
-            if left and self.file and self._open_rows():
+            if left and self.file and self._open_rows() and not awaited:
                 self._record([Frozen()])
+        if ledger.config.web_after:
+            most = max(0, min(most, ledger.config.max_pending - awaited))
         reading = self._read(trained, left) if most else None
         if reading is None or reading.is_met:
             return Steering(0)
@@ -169,7 +173,8 @@ class Finisher:
         report = report_of(findings, verdicts, check.trained.labels, more) | {
             "rows": int(self.file.copies.sum()),
             "answers": ledger.account.spent - len(ledger.pending),
-            "truth": sorted(name or "" for name in voters),
+            "truth": sorted({name or "" for name in voters} - {ledger.config.web_after}),
+            **findings.trust.report(),
         }
         return Standing(check.trained, report)
 

@@ -59,7 +59,7 @@ def judge(goal: Goal, check: Check, findings: Findings) -> Verdict:
     count, (measure, column) = findings.checked, _place(goal, check.trained.labels)
     kinds = [MISSED] if goal.measure == "recall" else [FALSE, MISSED]
     worst = max(findings.cases, key=lambda each: each.estimate[kinds, column].sum())
-    level, low, _ = worst.figures(_student(ndtri(1 - _RISK), count))[measure][:, column]
+    level, low, _ = worst.figures(_student(ndtri(1 - _RISK), findings.sampled))[measure][:, column]
     errors, _, for_good, _ = worst.values[:, kinds, column].sum(axis=1)
     cost = (1 - level) / errors if errors else 1.0  # of one error, in the figure
     # Were the target just missed, a sample of this size would have mended at least the second.
@@ -68,7 +68,7 @@ def judge(goal: Goal, check: Check, findings: Findings) -> Verdict:
         (1 - goal.level) / (1 + worst.slopes[1, kinds[-1], column]),
     )
     pace = ndtri(1 - _RISK) * mended / max(level - low, 1e-9)
-    z = _student(_distance(pace, _LOOKS + check.freeze.number), count)
+    z = _student(_distance(pace, _LOOKS + check.freeze.number), findings.sampled)
     estimate, bound, _ = findings.figures(z)[measure][:, column]
 
     checking = mending = excess = 0.0
@@ -147,7 +147,7 @@ def report_of(
     findings: Findings, verdicts: Sequence[Verdict], labels: LabelSet, more: int | None
 ) -> dict[str, Any]:
     """Plain JSON. A share of nothing, such as the recall of a label that no row has, is None."""
-    figures = findings.figures(_student(ndtri((1 + CONFIDENCE) / 2), findings.checked))
+    figures = findings.figures(_student(ndtri((1 + CONFIDENCE) / 2), findings.sampled))
     given, possible = findings.cases[0].estimate[GIVEN] > 0, figures["count"][2] > 0
     defined = {"count": given | True, "precision": given, "recall": possible}
     defined["f1"] = given | possible

@@ -30,16 +30,22 @@ class Words(NamedTuple):
     table: list[tuple[str, ...]]  # the header, and then the labels, the commonest first
     notes: list[str]
     verdict: list[str]  # on the targets, if there are any
+    accuracy: list[tuple[str, ...]]  # a table, if people have checked an annotator
 
     def text(self, most_labels: int = 20) -> str:
         """For a terminal."""
-        rows = self.table[: most_labels + 1]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        if more := len(self.table) - len(rows):
-            lines.append(f"  and {more:,} more, which the JSON has")
-        parts = filter(None, (self.findings, lines, self.notes, self.verdict))
+        table, accuracy = (_aligned(each, most_labels) for each in (self.table, self.accuracy))
+        parts = filter(None, (self.findings, table, self.notes, accuracy, self.verdict))
         return "\n\n".join("\n".join(map(printable, part)) for part in parts)
+
+
+def _aligned(table: list[tuple[str, ...]], most_labels: int) -> list[str]:
+    rows = table[: most_labels + 1]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if more := len(table) - len(rows):
+        lines.append(f"  and {more:,} more, which the JSON has")
+    return lines
 
 
 def in_words(report: Report) -> Words:
@@ -53,7 +59,15 @@ def in_words(report: Report) -> Words:
         for name, row in commonest_first(report)
     ]
     notes = [_KEY, _RANGES, *(_basis(report) if "checks" in report else ())]
-    return Words(findings, [_HEADER, *table], notes, list(_verdict(report)))
+    return Words(findings, [_HEADER, *table], notes, list(_verdict(report)), _accuracy(report))
+
+
+def _accuracy(report: Report) -> list[tuple[str, ...]]:
+    first, measures = report.get("first_annotator"), ("accuracy", "precision", "recall")
+    if not (first and first["accuracy"] and (labels := first["accuracy"]["labels"])):
+        return []
+    rows = [(name, *(spelled(row[x]) for x in measures)) for name, row in labels.items()]
+    return [(f"answers of {first['name']!r}", *measures), *rows]
 
 
 def roughly(answers: int) -> int:
@@ -100,6 +114,14 @@ def _basis(report: Report) -> Iterator[str]:
         f"The report takes the answers{f' of {whose}' * bool(whose)} as the truth. "
         "It cannot see their mistakes."
     )
+    if first := report.get("first_annotator"):
+        name, rows, sampled = first["name"], first["unchecked_rows"], first["sampled"]
+        yield f"The answers of {name!r} are not taken as the truth, but checked at random."
+        if sampled:
+            yield (
+                f"Rows that only {name!r} answered: {rows:,}. The figures include their errors, "
+                f"as measured on {sampled:,} like them."
+            )
     checks, unjudged = report["skipped_checks"], report["skipped_rows"]
     skipped = f"Skipped or only partly answered: {unjudged:,} of the rows, {checks:,} in the check."
     counted = f"Such rows count as {report['skipped_count_as']}."

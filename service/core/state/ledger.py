@@ -58,7 +58,7 @@ from askwise.service.core.state.entries import (
     Thawed,
     Unreadable,
 )
-from askwise.service.core.state.examples import Examples
+from askwise.service.core.state.examples import Example, Examples
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
@@ -167,6 +167,11 @@ class Ledger:
     def awaits_first_annotator(self, query: Query) -> bool:
         """Whether an unanswered query is not yet for people."""
         return bool(self.config.web_after) and not (query.check or query.steps or query.repeat)
+
+    def by_people(self, example: Example) -> Judgement:
+        """The consensus, without an annotator who answers first."""
+        first = self.config.web_after
+        return (self.examples.without(example, {first}) if first else example).consensus
 
     def may_answer(self, id_: str, annotator: str | None) -> bool:
         """Of the latest round. A second opinion is not for one who has joined the first since."""

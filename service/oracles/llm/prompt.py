@@ -75,14 +75,14 @@ def prompt_for(
     messages.append({"role": "user", "content": _cut(item_of(query.get("instance")), characters)})
     fields: Json = {"labels": {"type": "array", "items": {"type": "string", "enum": names}}}
     fields["labels"]["maxItems"] = len(names)  # or a small model may repeat itself without end
-    if settings.unsure:
+    if settings.allow_unsure:
         fields["unsure"] = {"type": "boolean"}
     closed = {"required": list(fields), "additionalProperties": False}
     return Prompt(messages, {"type": "object", "properties": fields, **closed})
 
 
 def reply_of(labels: list[str], settings: LlmSettings) -> str:
-    return _json({"labels": labels} | ({"unsure": False} if settings.unsure else {}))
+    return _json({"labels": labels} | ({"unsure": False} if settings.allow_unsure else {}))
 
 
 def labels_in(reply: str, query: QueryFields) -> list[str] | None:
@@ -122,7 +122,7 @@ def _task(query: QueryFields, settings: LlmSettings) -> str:
         words = f" (typical words: {', '.join(keywords[name])})" if name in keywords else ""
         labels.append(f"- {_json(name)}{meaning}{words}")
     rules = (f"{_RULES[r['kind']]}: {_json(r['labels'])}." for r in query.get("rules") or ())
-    reply = f"{_REPLY} {_UNSURE}" if settings.unsure else _REPLY
+    reply = f"{_REPLY} {_UNSURE}" if settings.allow_unsure else _REPLY
     parts = _TASK, "\n".join(labels), "\n".join(rules), settings.instructions.strip(), reply
     return "\n\n".join(filter(None, parts))
 
