@@ -25,7 +25,7 @@ def test_the_published_schemas_are_the_models_own():
 
 
 def test_the_loop_learns_and_its_messages_follow_the_schemas(each_stream):
-    stream, worker = each_stream, each_stream.worker(query_ttl="1h")
+    stream, worker = each_stream, each_stream.worker(query_ttl="1h", results=True)
     stream.send({"instances": rows(0, 300)}, b"oops")
     stream.drain(worker)
     [first] = stream.messages(stream.topics.predictions)
