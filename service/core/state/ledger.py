@@ -6,10 +6,10 @@ applies it, or ignores it. It reads no clock and no chance, so whoever folds the
 accepts the same entries: two workers that both propose the budget's last query agree on whose
 counts, with no lock and no leader. A proposer learns the verdict by folding up to its own entry.
 
-`queries.py` has the states that an id's query moves through. An answer is taken in any of them,
-and for an unknown id if it brings its instance. Whenever the votes on an instance come to a new
-consensus, that is appended to the log of answers in `examples`. The model is a function of that
-log, and the log's length is the model's version.
+`queries.py` has the states that an id's query moves through, and `replies.py` moves it on an
+answer. An answer is taken in any of them, and for an unknown id if it brings its instance. Whenever
+the votes on an instance come to a new consensus, that is appended to the log of answers in
+`examples`. The model is a function of that log, and the log's length is the model's version.
 
 To take something back, the ledger rewrites `accepted` and folds it afresh. An erased instance
 leaves only the cost of its queries there, and a retracted answer is marked. `generation` then
@@ -25,7 +25,6 @@ from copy import copy
 from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple
-from zlib import crc32
 
 from askwise.service.core.instance import Instance, is_part_of
 from askwise.service.core.state.budget import Account
@@ -36,7 +35,6 @@ from askwise.service.core.state.entries import (
     Answered,
     Asked,
     Beginning,
-    Check,
     Configured,
     Doubted,
     Entry,
@@ -49,7 +47,6 @@ from askwise.service.core.state.entries import (
     Probed,
     Progress,
     Readmitted,
-    Reason,
     Resized,
     Retracted,
     Settled,
@@ -62,8 +59,13 @@ from askwise.service.core.state.examples import Example, Examples
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
+from askwise.service.core.state.replies import (
+    check_in_force,
+    close_whole,
+    route_earlier_answers,
+    take_reply,
+)
 from askwise.service.core.state.results import Results
-from askwise.service.core.state.routing import Route, route
 from askwise.service.core.state.taking_back import (
     Erasures,
     changed_by,
@@ -72,7 +74,7 @@ from askwise.service.core.state.taking_back import (
     without,
 )
 from askwise.service.core.state.tally import Tally, merged
-from askwise.service.core.state.votes import NOTHING, Judgement, Vote, completed
+from askwise.service.core.state.votes import Judgement, Vote, completed
 
 _LEARNING = ("labels", *MODEL_SETTINGS)  # each starts a new learning curve
 
@@ -329,31 +331,14 @@ class Ledger:
                 query, expires = self.queries.of(id_), self._expiry(latest.time)
                 rounds = (*query.rounds[:-1], latest._replace(expires=expires))
                 self.queries.put(id_, query._replace(rounds=rounds))
-        self._close_whole()
+        close_whole(self)
         if entry.config.web_after and entry.config.web_after != before.web_after:
-            self._route_earlier_answers(entry.config.web_after)
+            route_earlier_answers(self, entry.config.web_after)
         return Outcome.ACCEPTED
 
     def _expiry(self, asked_at: int) -> int | None:
         ttl = self.config.query_ttl
         return None if ttl is None else asked_at + round(1000 * ttl)
-
-    def _close_whole(self) -> None:
-        """A half-judged query may lack nothing any more, by a new rule or a retired label."""
-        for id_, query in list(self.queries.unanswered()):
-            if query.is_half_judged:
-                heard, judged = self.examples.by_id[id_].heard, NOTHING
-                for annotator in query.steps.keys() & heard.keys():
-                    judged = heard[annotator].judgement.only(query.steps[annotator]).over(judged)
-                if self.is_whole(judged):
-                    self.queries.put(id_, self._with_second_opinion(id_, query.after(Event.CLOSE)))
-
-    def _route_earlier_answers(self, first: str) -> None:
-        """It makes no difference whether the first annotator or people are started first."""
-        for id_, example in self.examples.by_id.items():
-            query = self.queries.of(id_)
-            if query.steps.keys() == {first} and not query.check and first in example.heard:
-                self.queries.put(id_, self._routed(query, example.heard[first].judgement))
 
     def _ask(self, entry: Asked, offset: int) -> Outcome:
         id_ = entry.instance.id
@@ -407,7 +392,7 @@ class Ledger:
 
     def _take_vote(self, entry: Answered, instance: Instance, judgement: Judgement) -> None:
         id_, annotator, query = entry.id, entry.annotator, self.queries.of(entry.id)
-        check = (query.check or self._check) if query.rounds else None
+        check = (query.check or check_in_force(self)) if query.rounds else None
         checks = entry.checks or (check if check and check.annotator != annotator else None)
         overrules = entry.overrules and bool(judgement.judged)
         vote = Vote(entry.source, judgement, overrules, checks, entry.at_desk)
@@ -419,48 +404,7 @@ class Ledger:
         take = self.examples.hear_retracted if entry.retracted else self.examples.vote
         take(instance, annotator, vote)
         if query.rounds and not entry.earlier_round:
-            self.queries.put(
-                id_, self._with_second_opinion(id_, self._replied(query, entry, judgement))
-            )
-
-    def _replied(self, query: Query, entry: Answered, judgement: Judgement) -> Query:
-        if entry.annotator == self.config.web_after and self._check:
-            return self._routed(query, judgement) if query.is_unanswered else query
-        judged = judgement.judged
-        if entry.stepped is not None:
-            judged &= {self.labels.number(name, entry.revision) for name in entry.stepped}
-        event, expires = Event.CLOSE, query.rounds[-1].expires
-        if entry.unfinished:
-            event = Event.STEP if expires is None or self.time < expires else Event.LATE_STEP
-        return query.after(event, {**query.steps, entry.annotator: judged})
-
-    @property
-    def _check(self) -> Check | None:
-        first = self.config.web_after
-        return Check(first, self.config.web_after_share) if first else None
-
-    def _routed(self, query: Query, answer: Judgement) -> Query:
-        """After the first annotator's answer. What people have begun stays theirs."""
-        first, share = self.config.web_after, self.config.web_after_share
-        steps = {name: judged for name, judged in query.steps.items() if name != first}
-        query = query._replace(steps=steps, check=query.check or self._check)
-        if not steps and route(query.rounds[-1].asked, answer, self.labels, share) is Route.TRUSTED:
-            return query.after(Event.CLOSE)
-        return query.after(Event.REFER)._replace(again=_unless_second_opinion(query))
-
-    def _with_second_opinion(self, id_: str, query: Query) -> Query:
-        """One is wanted for a share of the first rounds that close with a single opinion."""
-        if not (query.again or self.config.second_opinions):
-            return query
-        if query.is_unanswered:
-            return query._replace(again=_unless_second_opinion(query))
-        if query.repeat or not self.config.second_opinions:
-            return query
-        votes = self.examples.by_id[id_].heard.values()
-        is_alone = sum(bool(vote.judgement.judged) for vote in votes) == 1
-        if is_alone and crc32(id_.encode()) < self.config.second_opinions * 2**32:
-            return query._replace(again=query.again or "second-opinion")
-        return query._replace(again=_unless_second_opinion(query))
+            take_reply(self, entry, judgement)
 
     def _doubt(self, entry: Doubted) -> Outcome:
         if entry.id not in self.examples.by_id:
@@ -556,7 +500,3 @@ class Ledger:
                 fresh.fold(offset, time, entry)
         fresh.offset, fresh.time = self.offset, self.time
         vars(self).update(vars(fresh))
-
-
-def _unless_second_opinion(query: Query) -> Reason | None:
-    return None if query.again == "second-opinion" else query.again
