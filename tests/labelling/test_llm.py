@@ -38,6 +38,12 @@ def test_with_nobody_to_check_the_model_is_the_truth_and_is_paid_once():
     assert report()["truth"] == ["llm"] and "first_annotator" not in report()
 
 
+def test_the_model_labels_until_a_target_is_met():
+    with MockLlm(truth) as mock:
+        sitting(mock, "--no-check", "--until=f1>=0.8")
+    assert report()["met"] and report()["answers"] == mock.served.total() < 200
+
+
 def test_a_wrong_key_spends_no_budget():
     with MockLlm(truth, key="the-right-one") as mock, pytest.raises(AskwiseError, match="a key"):
         sitting(mock)
@@ -131,7 +137,9 @@ def test_people_check_the_model_and_its_errors_count_against_the_report(tmp_path
             ["ada"],
             len(unchecked),
         )
-        assert next(iter(found["first_annotator"]["accuracy"]["labels"])) == "bug"
+        (worst, of_bug), *others = found["first_annotator"]["accuracy"]["labels"].items()
+        assert worst == "bug" and of_bug["recall"]["high"] < 1
+        assert [each["wrong"] for _, each in others] == [0, 0]
         assert "The answers of 'llm' are not taken as the truth" in said
         assert "answers of &#x27;llm&#x27;</th>" in Path("t.labelled.csv.report.html").read_text()
         sitting(mock, "--no-browser", "--until=rows>=0.99", exit_code=3)
