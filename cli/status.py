@@ -51,6 +51,7 @@ def status(
             from askwise.service.labelling.report import last_report
 
             report["report"], report["why_no_report"] = last_report(Folder(folder), ledger)
+            report["quality_advice"] = []  # a file is measured by its check, not by more audits
         report["targets"] = target_status(ledger, stream.settings)
     report["answers_waiting"] = None if found.refusal else found.answers
     if as_json:
@@ -99,7 +100,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         *[("asking", _BACKLOG_LOST)] * report["backlog_lost"],
         *_cascade_lines(report["cascade"]),
-        *([] if report.get("report") else audited),  # the file's report takes their place
+        *([] if "report" in report else audited),  # a file's report takes their place
         *accuracy_lines(report["accuracy"]),
         *_target_lines(report["targets"]),
         *_estimate_lines(report["label_estimates"]),

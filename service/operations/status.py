@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _FLAWS = {
     "untrained": "asked before the model had learned any answer",
+    "of_a_file": "of a file's check, which measures only that file's labels",
     "outdated": "of decisions by other labels, targets or rules, or by another model",
 }
 

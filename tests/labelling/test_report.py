@@ -10,7 +10,19 @@ import numpy as np
 import pytest
 
 from askwise.service.errors import InputError
-from support.backlog import LABELS, WORDS, broker, label, ledger, read_csv, run, status, write_csv
+from support.backlog import (
+    BY_KEYWORD,
+    LABELS,
+    WORDS,
+    broker,
+    label,
+    ledger,
+    read_csv,
+    run,
+    status,
+    texts,
+    write_csv,
+)
 from support.processes import Processes, wait_for
 from support.web import Annotator
 
@@ -267,3 +279,14 @@ def test_a_person_reaches_a_target_across_a_stop_and_a_kill_in_the_check(tmp_pat
     assert len(cards) - len(checks) < 58 < len(cards)
     assert not any(card["suggested"] or card["probabilities"] for card in checks)
     assert any(card["probabilities"] for card in cards)
+
+
+def test_status_takes_a_files_checks_for_no_outdated_audits():
+    write_csv("checked.csv", ["id", "text"], enumerate(texts(200)))
+    label("checked.csv", "--labels", LABELS, "--budget=70", *BY_KEYWORD)
+    found, place = status("checked.csv"), ("--broker", broker("checked.csv"))
+    assert found["quality"]["left_out"]["of_a_file"] == found["report"]["checks"]
+    assert found["quality_advice"] == []
+    run("configure", "--label-description=bug=It is broken", *place)
+    said = run("status", *place).stdout
+    assert "run `askwise label` again" in said and "audit answer" not in said

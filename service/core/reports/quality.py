@@ -123,6 +123,8 @@ def _flaw(ledger: Ledger, asked: Asked) -> str | None:
     """Why an audit says nothing of the present decisions."""
     if not asked.model_version:
         return "untrained"
+    if ledger.plan.checks and not asked.stands_for:
+        return "of_a_file"
     return None if asked.stands_for and ledger.labels.decides_as_at(asked.revision) else "outdated"
 
 
