@@ -74,7 +74,8 @@ class Partitions:
         if is_another_topic(checkpoint.topic_id, self.topic_id):
             committed, offset = None, 0
             # Or a cascade would take the new topic's first instances for ones that it has decided.
-            checkpoint.seen = max(checkpoint.seen, ledger.tally.settled.get(partition, 0))
+            before = ledger.tally.settled_before(self.topic_id, partition)
+            checkpoint.seen = max(checkpoint.seen, before)
         first = first_offsets(ledger, self.topic_id).get(partition, 0)
         if committed is None and first:  # an operator's own commit may reach further back
             offset = max(offset or 0, first)

@@ -41,6 +41,12 @@ def test_the_promises_hold(quick):
     assert [event for event in EVENTS if total[event] < fewest] == [], "too rare to prove anything"
 
 
+@pytest.mark.parametrize("seed", [304570, 307762])
+def test_a_cascade_counts_a_new_topic_once_after_its_first_reader_failed_to_commit(seed):
+    violations, happened = run_seed(seed)
+    assert happened["recreated instances topic"] and violations == []
+
+
 def counted_outcomes(monkeypatch, method):
     judge, outcomes = getattr(Ledger, method), Counter()
 

@@ -10,6 +10,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.settled: dict[int, int] = {}  # for each partition, the instances that are decided
+        self._firsts: dict[tuple[str, int], int] = {}  # how many were when each topic began
         self.silent_since: int | None = None  # the time of the first query after the last answer
         self.begin(0)
 
@@ -21,9 +22,14 @@ class Tally:
         """False if another worker has decided on some of these instances meanwhile."""
         if any(self.settled.get(p, 0) != seen for p, seen in entry.since.items()):
             return False
-        self.settled = self.settled | entry.until
+        firsts = {(entry.topic_id, partition): seen for partition, seen in entry.since.items()}
+        self._firsts, self.settled = firsts | self._firsts, self.settled | entry.until
         self.unasked = self.unasked.plus(entry.unasked)
         return True
+
+    def settled_before(self, topic_id: str, partition: int) -> int:
+        """In the topics that this one has replaced."""
+        return self._firsts.get((topic_id, partition), self.settled.get(partition, 0))
 
     def follow(self, entry: Entry, time: int) -> None:
         if isinstance(entry, Answered):
