@@ -26,7 +26,7 @@ _TEXT_SHOWN = 90
 
 @options.on_stream
 def review(
-    top: Annotated[int, Option(min=1, help="How many of each kind.")] = 20,
+    top: Annotated[int, Option(min=1, metavar="N", help="How many of each kind.")] = 20,
     send: Annotated[
         bool, Option("--send", help="Ask for them again, as the budget allows.")
     ] = False,

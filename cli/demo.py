@@ -41,12 +41,14 @@ def demo(
         bool, Option("--yeast", help="Use the yeast genes, which are numbers, and not the tickets.")
     ] = False,
     seed: Annotated[int, Option(min=0, help=f"The first of the {_RUNS} runs' seeds.")] = 0,
-    out: Annotated[Path, Option(help="The picture: .png, .svg or .pdf.")] = Path(
+    out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .svg or .pdf.")] = Path(
         "askwise-demo.png"
     ),
     force: options.Force = False,
     # Declared here so that it does not follow ASKWISE_CONFIG.
-    config: Annotated[Path | None, Option(help="A TOML file that names FILE's fields.")] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file that names FILE's fields.")
+    ] = None,
     *,
     reading: "ReadOptions",
 ) -> None:

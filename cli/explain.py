@@ -33,8 +33,10 @@ def explain(
         list[str] | None,
         Option(help="A label to explain. It may be repeated.", show_default="those predicted"),
     ] = None,
-    top: Annotated[int, Option(min=0, help="How many reasons for, and against.")] = 5,
-    examples: Annotated[int, Option(min=0, help="How many similar answered examples.")] = 3,
+    top: Annotated[int, Option(min=0, metavar="N", help="How many reasons for, and against.")] = 5,
+    examples: Annotated[
+        int, Option(min=0, metavar="N", help="How many similar answered examples.")
+    ] = 3,
     model: Annotated[
         Path | None,
         Option(metavar="FILE", help="An exported model.", show_default="the stream's current one"),

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option, echo
 
 from askwise.cli import file_options, llm, options, oracles
 from askwise.cli.options import flag
-from askwise.cli.stream_options import takes_stream_flags
+from askwise.cli.stream_options import takes_file_flags
 from askwise.service.errors import InputError, printable, quoted
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @file_options.reads_files
-@takes_stream_flags
+@takes_file_flags
 @llm.takes_llm_flags
 @oracles.takes_call_flags("", "concurrency", "rate", "timeout")
 def label(
@@ -54,9 +54,8 @@ def label(
         Path | None, flag("FOLDER", "FILE.labelling", "Where the work is kept between sittings.")
     ] = None,
     max_pending: Annotated[
-        int | None, flag("N", "4", "Queries chosen ahead of their answers.", "Stream")
+        int | None, flag("N", "4", "Queries chosen ahead of their answers.")
     ] = None,
-    drift: Annotated[bool | None, Option(hidden=True)] = None,
     config: options.Config = None,
     *,
     stream: dict[str, Any],
@@ -100,7 +99,7 @@ def label(
 
     if not file.is_file():
         raise InputError(f"{file} is not a file that can be read again at each sitting")
-    own = {"budget": ", ".join(budget or ()) or None, "max_pending": max_pending, "drift": drift}
+    own = {"budget": ", ".join(budget or ()) or None, "max_pending": max_pending}
     stream |= {name: value for name, value in own.items() if value is not None}
     folder = Folder(state or file.with_name(f"{file.name}.labelling"))
     out = destination(file, out)

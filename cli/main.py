@@ -3,7 +3,8 @@
 import io
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
@@ -27,30 +28,92 @@ from askwise.cli import (
     status,
     taking_back,
 )
-from askwise.cli.options import Command
+from askwise.cli.help import Command, Group
 from askwise.service.errors import AskwiseError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-oracle = typer.Typer(no_args_is_help=True, help="Answer queries.")
-
-_PANELS: dict[str, tuple[Command, ...]] = {
-    "Label a file": (label.label,),
-    "Try it": (demo.demo, inspect.inspect, simulate.simulate, simulate.cost),
-    "Run a stream": (serve.serve, send.send, configure.configure, status.status),
-    "Check it": (evaluate.evaluate, checking.review, checking.dead_letters),
-    "Take things back": (taking_back.erase, taking_back.retract, taking_back.compact),
-    "Take the results": (export.export, predict.predict, explain.explain),
-    "Back it up": (backup.backup, backup.restore),
+# Each command with its examples. Their flags are those that its help explains first.
+_COMMANDS: dict[str, dict[Callable[..., None], list[str]]] = {
+    "Label a file": {
+        label.label: [
+            'tickets.csv --labels billing,bug --until "f1>=0.9"',
+            "survey.xlsx --labels labels.txt --text-column Comment",
+            "tickets.csv --budget 500 --out tagged.csv",
+            "tickets.csv --llm MODEL --llm-url http://localhost:8080/v1",
+        ],
+    },
+    "Try it": {
+        demo.demo: ["", "--web", "tickets.csv --budget 150"],
+        inspect.inspect: ["tickets.csv", "survey.csv --text-column Comment --label-columns 3-8"],
+        simulate.simulate: ["scene.arff", "tickets.csv --strategy score-dev --budget 5%"],
+        simulate.cost: [
+            "--instances 1000 --labels 20 \\\n  --instance-cost 30 --label-cost 2 --decision-cost 1"
+        ],
+    },
+    "Check it": {
+        evaluate.evaluate: ["gold.csv", "gold.csv --model new.askwise --against old.askwise"],
+        checking.review: ["", "--top 50 --send"],
+        checking.dead_letters: ["", "--reason unknown_label --resend"],
+    },
+    "Take the results": {
+        export.export: ["answers.csv", "--model tags.askwise", "--results final.csv"],
+        predict.predict: ["new.csv --out tagged.csv", "new.csv --model tags.askwise"],
+        explain.explain: ['"I was charged twice" --label billing', "--id t-1041"],
+    },
+    "Run a stream": {
+        serve.serve: [
+            "--labels billing,bug --budget 200/hour",
+            "--name tickets --broker kafka-1:9092 --config askwise.toml",
+        ],
+        send.send: ["tickets.csv --rate 5", "answers.csv --labelled --annotator lead"],
+        configure.configure: ["--budget 2%", "--add-label praise --rename-label bug=defect"],
+        status.status: ["", "--name tickets --broker kafka-1:9092 --json"],
+    },
+    "Take things back": {
+        taking_back.erase: ["t-1041 t-1187", "--meta customer=8812"],
+        taking_back.retract: ["--annotator bob --since 2h", "--annotator bob --undo"],
+        taking_back.compact: ["--yes"],
+    },
+    "Back it up": {
+        backup.backup: ["tickets.backup --broker askwise.db"],
+        backup.restore: ["tickets.backup --broker restored.db"],
+    },
 }
-for panel, commands in _PANELS.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
+_ORACLES: dict[Callable[..., None], list[str]] = {
+    oracle_web.web: ["", "--http 127.0.0.1:8002 --after llm"],
+    llm.llm: [
+        "--llm MODEL --llm-url http://localhost:8080/v1 \\\n  --prices 0.15,0.60 --max-cost 20"
+    ],
+    oracles.call: ["tagger:answer --rate 60/minute"],
+    oracles.label_studio: ["--url http://localhost:8080 --project Tickets"],
+    oracles.replay: ["tickets.csv --delay 2s --noise 0.05"],
+}
+
+
+def _group(examples: str, **more: Any) -> typer.Typer:
+    return typer.Typer(
+        cls=Group, epilog=examples, no_args_is_help=True, rich_markup_mode=None, **more
+    )
+
+
+def _add(
+    group: typer.Typer, path: str, commands: dict[Any, list[str]], panel: str | None = None
+) -> None:
+    for command, examples in commands.items():
+        name = command.__name__.replace("_", "-")
+        epilog = "\n".join(f"{path} {name} {each}".rstrip() for each in examples)
+        group.command(name, cls=Command, epilog=epilog, rich_help_panel=panel)(command)
+
+
+app = _group(
+    "askwise demo\naskwise label tickets.csv --labels billing,bug",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for panel, commands in _COMMANDS.items():
+    _add(app, "askwise", commands, panel)
+oracle = _group("askwise oracle web", help="Answer queries.")
+_add(oracle, "askwise oracle", _ORACLES)
 app.add_typer(oracle, name="oracle", rich_help_panel="Run a stream")
-oracle.command()(oracles.replay)
-oracle.command()(oracle_web.web)
-oracle.command()(llm.llm)
-oracle.command()(oracles.call)
-oracle.command()(oracles.label_studio)
 
 
 def _print_version(wanted: bool) -> None:
@@ -74,7 +137,7 @@ def askwise(
     """Streaming multi-label active learning: spend a labelling budget where it teaches most."""
     if context.invoked_subcommand in ("serve", "label"):
         # More threads only spin on a worker's small products, and starve its loop. NumPy reads
-        # this when it loads, and reading a command's flags loads it already.
+        # this when it loads.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 

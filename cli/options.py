@@ -22,7 +22,12 @@ def flag(metavar: str, default: str | bool, meaning: str, panel: str | None = No
 
 Config = Annotated[
     Path | None,
-    Option(envvar="ASKWISE_CONFIG", help="A TOML file of settings.", rich_help_panel=_CONNECTION),
+    Option(
+        envvar="ASKWISE_CONFIG",
+        metavar="FILE",
+        help="A TOML file of settings.",
+        rich_help_panel=_CONNECTION,
+    ),
 ]
 Name = Annotated[
     str | None,

@@ -21,9 +21,7 @@ def serve(
     stream: dict[str, Any],
     http: Annotated[
         str | None,
-        Option(
-            help="HOST:PORT for /metrics and the probes, or off.", show_default="127.0.0.1:8000"
-        ),
+        options.flag("HOST:PORT", "127.0.0.1:8000", "For /metrics and the probes; or off."),
     ] = None,
     predictions: Annotated[
         bool | None, Option(help="Publish a prediction for every instance.", show_default="on")
@@ -35,6 +33,7 @@ def serve(
         str | None,
         Option(
             "--from",
+            metavar="PLACE",
             help="Where a new stream starts in its instances topic: earliest or latest.",
             show_default="earliest",
         ),

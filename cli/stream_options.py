@@ -1,4 +1,4 @@
-"""The flags of the configuration that a stream records, for `serve` and `configure`."""
+"""The flags of the configuration that a stream records, for `serve`, `configure` and `label`."""
 
 import json
 import re
@@ -16,23 +16,35 @@ _NAMES = {
     for name, each in SETTINGS.items()
     if each.flag
 }
+# A file has no order in time. `--agreement` is taken so that its refusal can point to `--until`.
+_HIDDEN_FOR_A_FILE = ("agreement", "drift", "label_drift", "window")
 
 
 def takes_stream_flags(command: Command) -> Command:
     """Hands the flags that were given to the command as `stream`, named as their settings."""
-    return with_flags(
-        command, {flag: _option(name) for flag, name in _NAMES.items()}, "stream", _as_settings
-    )
+    flags = {flag: _option(name) for flag, name in _NAMES.items()}
+    return with_flags(command, flags, "stream", _as_settings)
 
 
-def _option(name: str) -> Any:
+def takes_file_flags(command: Command) -> Command:
+    """The same for `label`, less what only a stream has."""
+    flags = {
+        flag: _option(name, hidden=name in _HIDDEN_FOR_A_FILE)
+        for flag, name in _NAMES.items()
+        if name not in ("results", "result_wait")
+    }
+    return with_flags(command, flags, "stream", _as_settings)
+
+
+def _option(name: str, hidden: bool = False) -> Any:
     setting = SETTINGS[name]
     kind: Any = str if setting.read else type(getattr(RecordedSettings, name))
     option = Option(
         help=setting.meaning,
         show_default=shown_default(name) or False,
         metavar=setting.metavar,
-        rich_help_panel="Stream",
+        rich_help_panel="Labels, model and queries",
+        hidden=hidden,
     )
     return Annotated[(list[str] if setting.metavar in _REPEATED else kind) | None, option]
 

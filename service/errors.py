@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 __all__ = ["AskwiseError", "InputError"]
 
@@ -54,7 +56,7 @@ class Rejected(InputError):
         self.reason = reason
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """The first fault, as `place: cause`. It never repeats the value, which may be a secret."""
     fault = error.errors(include_url=False, include_input=False)[0]
     place = ".".join(str(part)[:60] for part in fault["loc"])
