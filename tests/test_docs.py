@@ -97,7 +97,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for example in blocks("guide/python.md", "python"):
         exec(example, {})
-    printed = r"\[\[[01] [01]\]\]\nTrue \(2000, 2\)\n\(1, 2\)\n"
+    printed = r"\[\[[01] [01]\]\]\nTrue \(2000, 2\)\n1\n\(1, 2\)\n"
     assert re.fullmatch(printed, capsys.readouterr().out)
 
 

@@ -28,7 +28,7 @@ from askwise.service.core.state.settings import SETTINGS, RecordedSettings
 from askwise.service.core.state.taking_back import id_digests, retraction_of
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, did_you_mean
-from askwise.service.learner.inputs import RowReader, as_answers, as_ids, id_list
+from askwise.service.learner.inputs import Ids, RowReader, as_answers, as_ids, id_list
 from askwise.service.learner.labelling import Labelled, label_rows
 from askwise.service.learner.local_stream import LocalStream, new_archive, saved_archive
 from askwise.service.learner.predictor import Predictor
@@ -53,8 +53,9 @@ class ActiveLearner:
     >>> learner.predict_proba(["another crash"]).shape
     (1, 2)
 
-    Wherever a method takes `X`, that is an array, a SciPy sparse matrix, a DataFrame, or a
-    sequence of dicts or texts. A call that raises `InputError` changes nothing.
+    Wherever a method takes `X`, that is an array, a SciPy sparse matrix, a table of pandas,
+    Polars or pyarrow, or a sequence of dicts or texts. With a table, `ids` may be the name of a
+    column, or `X.index`. A call that raises `InputError` changes nothing.
 
     The `model` and the `strategy` may also be objects, such as a scikit-learn classifier. What
     is given for each label is a dict by its name, and on and off may be True and False.
@@ -95,7 +96,7 @@ class ActiveLearner:
         """How many answers and corrections the model has learned."""
         return self._trained.version
 
-    def query(self, X: Any, ids: Iterable[str | int] | None = None) -> list[Any]:
+    def query(self, X: Any, ids: Ids = None) -> list[Any]:
         """The ids to have labelled now, from this pool and from earlier ones.
 
         Without `ids`, a row's id is its position among all rows so far. Integer ids come back
@@ -107,14 +108,14 @@ class ActiveLearner:
     def label(
         self,
         X: Any,
-        oracle: Callable[[list[int]], Any],
+        oracle: Callable[[list[Any]], Any],
         until: str | Sequence[str] | None = None,
         *,
-        ids: Iterable[str | int] | None = None,
+        ids: Ids = None,
     ) -> Labelled:
         """Label every row, by asking `oracle` about a few, and report how good the labels are.
 
-        `oracle` takes a list of positions in `X`, and returns their answers as `teach` takes them.
+        `oracle` takes a list of ids, and returns their answers as `teach` takes them.
         It is asked until the budget is spent, or until a random check shows that every target
         is met: "f1>=0.9", "rows>=0.9" or "recall:LABEL>=0.9". Another call goes on from there.
         Without `ids`, a row's id is its position in `X`.
@@ -145,9 +146,9 @@ class ActiveLearner:
         that they judge, whatever other annotators answer.
         """
         answers = as_answers(Y, self.labels)
-        self._stream.answer(
-            as_ids(id_list(ids), len(answers), "Y"), answers, X, annotator, overrule
-        )
+        named = as_ids(id_list(ids, X), len(answers), "Y")
+        column = ids if isinstance(ids, str) else None
+        self._stream.answer(named, answers, X, annotator, overrule, id_column=column)
 
     def skip(self, ids: Iterable[str | int], *, annotator: str | None = None) -> None:
         """Give up on queries. That frees their pending slots and refunds nothing."""
@@ -345,7 +346,9 @@ class ActiveLearner:
         Given some rows `X`, it returns how near that model comes to this one on them.
         It replaces an earlier model without data at `path`, and any other file only with `force`.
         """
-        saved = WithoutData.of(self._ledger, self._trained, self._reader.columns)
+        saved = WithoutData.of(
+            self._ledger, self._trained, self._reader.columns, self._reader.named
+        )
         rows = None if X is None else self._reader.features(X, self._ledger)
         write_without_data(Output(Path(path), WITHOUT_DATA, force), saved)
         return saved.likeness(self._trained, rows) if rows else None

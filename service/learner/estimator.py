@@ -21,7 +21,8 @@ from askwise.models.kernel import KernelModel
 from askwise.models.lessons import Lessons
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError
-from askwise.service.learner.inputs import RowReader, is_frame
+from askwise.service.learner.frames import Table, unwrapped
+from askwise.service.learner.inputs import RowReader, is_texts_or_dicts, row_count, shared_names
 
 
 class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -45,11 +46,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         if y is None:
             raise InputError("KernelClassifier requires y to be passed, but the target y is None")
-        self.numeric_ = not _is_text_or_records(X)
-        features, y = (
-            self._features(X, reset=True),
-            np.asarray(y.toarray() if sp.issparse(y) else y),
-        )
+        features, y = self._first_features(X), _as_array(y)
         self.multilabel_ = y.ndim == 2 and y.shape[1] > 1
         if self.multilabel_:
             targets = check_array(y, dtype=float, ensure_all_finite="allow-nan", input_name="y")
@@ -88,21 +85,52 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any) -> Prediction:
         check_is_fitted(self)
-        if self.numeric_ == _is_text_or_records(X):
-            kind = "numbers" if self.numeric_ else "texts or records"
-            raise InputError(f"X must hold {kind}, as it did in fit")
-        return self.model_.predict(self._features(X, reset=False))
+        if (table := Table.of(X)) is not None:
+            table.require(self._needed, "which it had in fit")
+            if self.numeric_ and not self._reader.columns:
+                X = self._validated(table.numbers(table.names), reset=False)
+        elif not _is_text_or_records(X):
+            if not self.numeric_:
+                raise InputError("X must hold texts or records, as it did in fit")
+            X = self._validated(X, reset=False)
+        elif self.numeric_:
+            raise InputError("X must hold numbers, as it did in fit")
+        return self.model_.predict(self._reader.features(X, Ledger()))
 
-    def _features(self, X: Any, reset: bool) -> Features:
-        if self.numeric_:
-            X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
-            )
-        return RowReader().features(X, Ledger())
+    def _first_features(self, X: Any) -> Features:
+        for name in ("feature_names_in_", "n_features_in_"):
+            self.__dict__.pop(name, None)
+        if (table := Table.of(X)) is not None:
+            self.n_features_in_ = len(table.names)
+            if table.is_named:
+                self.feature_names_in_ = np.array(table.names, dtype=object)
+        elif not _is_text_or_records(X):
+            X = self._validated(X, reset=True)
+        reader = RowReader()
+        if not (count := row_count(rows := reader.rows(X, Ledger()))):
+            raise InputError("X has no rows")
+        batch = reader.accept(rows, ["row"] * count, Ledger())
+        self.numeric_ = not isinstance(rows, list)
+        self._reader = RowReader(reader.columns, reader.named, by_name=not self.numeric_)
+        is_list = table is None and not self.numeric_
+        self._needed = shared_names([*map(batch.instance, range(count))]) if is_list else []
+        return batch.features
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
+        )
+
+
+def _as_array(y: Any) -> NDArray[Any]:
+    if (table := Table.of(y)) is None:
+        return np.asarray(y.toarray() if sp.issparse(y) else unwrapped(y))
+    if len(table.names) == 1:
+        return np.asarray(table.column(table.names[0]))[:, None]
+    return table.numbers(table.names, "y")
 
 
 def _is_text_or_records(X: Any) -> bool:
-    if is_frame(X):
-        return any(dtype.kind not in "biuf" for dtype in X.dtypes)
-    first = next(iter(X), None) if hasattr(X, "__iter__") and not sp.issparse(X) else None
-    return isinstance(first, str | dict)
+    if sp.issparse(X) or not hasattr(X, "__iter__") or (isinstance(X, np.ndarray) and X.ndim > 1):
+        return False
+    return is_texts_or_dicts(unwrapped(X))

@@ -1,10 +1,13 @@
 """What Python callers pass as X, Y and ids."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from decimal import Decimal
+from itertools import chain, islice
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,36 +27,46 @@ from askwise.service.core.instance import (
 from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError, Rejected
+from askwise.service.learner.frames import Table, index_of, unwrapped
 
 _INSTANCE_FIELDS = {"id", "features", "text", "meta"}
+_SAMPLE = 200  # instances, from which the names that all of them have are taken
+_LEARNED = "which the model learns from"
 
-
-def is_frame(value: object) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "to_dict")
+Ids: TypeAlias = Iterable[str | int] | str | None  # a string names a column
 
 
 class RowReader:
-    """Remembers the columns of the first all-numeric DataFrame, to match later rows by name."""
+    """The first table that it accepts fixes the columns. Later ones are matched to them by name."""
 
-    def __init__(self, columns: list[str] | None = None) -> None:
-        self.columns = columns
-        self._offered: list[str] | None = None
+    def __init__(
+        self,
+        columns: list[str] | None = None,
+        named: list[str] | None = None,
+        by_name: bool = False,
+    ) -> None:
+        """`by_name` is for a model that knows no vectors, and has no instance left to show it."""
+        self.columns = columns  # of a table of numbers, whose rows are vectors
+        self.named = named  # of any other table
+        self._by_name = by_name
+        self._offered: tuple[list[str] | None, list[str] | None] = None, None
 
-    def rows(self, X: Any, ledger: Ledger) -> Matrix | list[Any]:
+    def rows(self, X: Any, ledger: Ledger, ids: Ids = None) -> Matrix | list[Any]:
         """A checked matrix of numbers, or else a list of dicts or texts."""
-        self._offered = None
-        if is_frame(X):
-            return self._frame(X, ledger)
+        self._offered = None, None
+        if (table := Table.of(X)) is not None:
+            return self._table(table, ledger, ids if isinstance(ids, str) else None)
         rows = _as_rows(X)
         if self.columns and isinstance(rows, list) and rows:
             known = set(self.columns)
-            if all(isinstance(row, Mapping) and row.keys() <= known for row in rows):
-                return _as_rows([[row.get(name) for name in self.columns] for row in rows])
+            if all(isinstance(row, Mapping) and _nested(set(row), known) for row in rows):
+                return _as_rows([plain([row.get(name) for name in self.columns]) for row in rows])
         return rows
 
     def accept(self, rows: Matrix | list[Any], ids: Sequence[str], ledger: Ledger) -> Batch:
         batch = _as_batch(rows, ids, ledger.width)
-        self.columns = self.columns or self._offered
+        if not (self.columns or self.named):
+            self.columns, self.named = self._offered
         return batch
 
     def features(self, X: Any, ledger: Ledger) -> Features:
@@ -72,9 +85,9 @@ class RowReader:
 
     def one(self, x: Any, ledger: Ledger) -> Instance:
         """A text, a dict, a Series, a vector, or an `X` of one row."""
-        if hasattr(x, "to_frame"):
+        if index_of(x) is not None and x.ndim == 1:  # as pandas gives a row
             x = x.to_frame().T.infer_objects()
-        elif isinstance(x, str | Mapping):
+        elif isinstance(x := unwrapped(x), str | Mapping):
             x = [x]
         elif sp.issparse(x):
             x = x.reshape(1, -1) if x.ndim == 1 else x
@@ -86,23 +99,38 @@ class RowReader:
         self.features(x, ledger)  # for its checks
         return _as_batch(rows, ["row"], ledger.width).instance(0)
 
-    def _frame(self, frame: Any, ledger: Ledger) -> Matrix | list[Any]:
-        names = [str(column) for column in frame.columns]
-        if len(set(names)) < len(names):
-            raise InputError("X has two columns with the same name")
-        learned_by_name = ledger.width is None and (ledger.queries.first or ledger.examples.by_id)
-        numeric = all(dtype.kind in "biuf" for dtype in frame.dtypes)
-        if not self.columns and (learned_by_name or not numeric):
-            return list(frame.to_dict("records"))
-        if self.columns and (differing := sorted(set(names) ^ set(self.columns))):
-            raise InputError(f"X and the first DataFrame differ in column {differing[0]!r}")
-        self._offered = names
-        frame = frame.iloc[:, [names.index(name) for name in self.columns or names]]
-        try:
-            values = frame.to_numpy(dtype=float, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"X must hold numbers, as the first DataFrame did: {error}") from None
-        return _checked(values)
+    def _table(self, table: Table, ledger: Ledger, id_column: str | None) -> Matrix | list[Any]:
+        if self.columns:
+            table.require(self.columns, _LEARNED)
+            return _checked(table.numbers(self.columns))
+        if self.named:
+            table.require((name for name in self.named if name != "meta"), _LEARNED)
+            return table.records([name for name in self.named if name in table.names])
+        ids = islice(chain(ledger.examples.by_id, ledger.queries.first), _SAMPLE)
+        known = [instance for id_ in ids if (instance := ledger.instance_of(id_))]
+        by_name = self._by_name or (ledger.width is None and known)
+        table.require(shared := shared_names(known), _LEARNED)
+        names = [name for name in table.names if name != id_column or name in (*shared, "text")]
+        if not by_name and names and table.is_numeric(names):
+            self._offered = names, None
+            return _checked(table.numbers(names))
+        if not (names := [name for name in names if name != "id" or name in shared]):
+            raise InputError("X has no column to learn from")
+        self._offered = None, names
+        return table.records(names)
+
+
+def shared_names(instances: Sequence[Instance]) -> list[str]:
+    """The columns that a table needs, for a model that got these from anything but a table."""
+    if not instances:
+        return []
+    named = (set(each.features if isinstance(each.features, dict) else ()) for each in instances)
+    text = ["text"] if all(each.text is not None for each in instances) else []
+    return text + sorted(set.intersection(*named))
+
+
+def _nested(one: set[str], other: set[str]) -> bool:
+    return one <= other or other <= one
 
 
 def _is_cell(value: object) -> bool:
@@ -113,10 +141,25 @@ def row_count(rows: Matrix | list[Any]) -> int:
     return len(rows) if isinstance(rows, list) else int(rows.shape[0])
 
 
-def id_list(ids: Iterable[str | int]) -> list[str | int]:
-    if isinstance(ids, str) or not isinstance(ids, Iterable):
+def id_list(ids: Ids, X: Any = None) -> list[str | int]:
+    if isinstance(ids, str) and (table := Table.of(X)) is not None:
+        table.require([ids], "which `ids` names")
+        return table.column(ids)
+    if isinstance(ids := unwrapped(ids), str) or not isinstance(ids, Iterable):
         raise InputError(f"ids must be a list, not the one value {ids!r}")
     return list(ids)
+
+
+def positions(X: Any, count: int, first: int = 0) -> list[str | int]:
+    """The ids of rows that came with none. `df.loc` would take them for those of the index."""
+    given: list[str | int] = list(range(first, first + count))
+    if (table := Table.of(X)) is not None and "id" in table.names:
+        own = 'ids="id"' if table.column("id") != given else None
+    else:
+        own = "ids=X.index" if (index := index_of(X)) is not None and list(index) != given else None
+    if own:
+        warnings.warn(f"rows are known by their positions; for X's own ids, give {own}", None, 4)
+    return given
 
 
 def as_ids(ids: Sequence[object], count: int, other: str = "X") -> list[str]:
@@ -145,13 +188,16 @@ def _are_plain_texts(rows: list[Any]) -> bool:
 
 
 def _as_rows(X: Any) -> Matrix | list[Any]:
+    X = unwrapped(X)
     if isinstance(X, str | bytes | Mapping) or not isinstance(X, Iterable):
         raise InputError(f"X must hold rows, not be one {type(X).__name__}: wrap it in a list")
     if sp.issparse(X):
         return _checked(X)
     rows = X if isinstance(X, np.ndarray) else list(X)
-    if not len(rows) or isinstance(rows[0], str | Mapping):
-        return list(rows)
+    if is_texts_or_dicts(rows):
+        if set(map(type, rows)) == {str}:
+            return list(rows)
+        return ["" if _is_missing(row) else row for row in rows]
     try:
         matrix = np.asarray(rows)
         return _checked(matrix if matrix.dtype == np.float32 else matrix.astype(float, copy=False))
@@ -159,6 +205,17 @@ def _as_rows(X: Any) -> Matrix | list[Any]:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"X must hold dicts, texts or equal rows of numbers: {error}") from None
+
+
+def is_texts_or_dicts(rows: Iterable[Any]) -> bool:
+    """By the first row that is not missing. If all are, they are empty texts."""
+    return isinstance(next((row for row in rows if not _is_missing(row)), ""), str | Mapping)
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _as_batch(rows: Matrix | list[Any], ids: Sequence[str], width: int | None) -> Batch:
@@ -207,6 +264,8 @@ def _as_instance(row: object) -> Json:
     fields: Json = plain(row)
     if fields.keys() <= _INSTANCE_FIELDS and isinstance(fields.get("features"), list | dict):
         return fields
+    if fields.get("text", "") is None:
+        fields["text"] = ""
     text = fields.pop("text") if isinstance(fields.get("text"), str) else None
     if text is not None and fields.keys() <= _INSTANCE_FIELDS:
         return {"text": text, "meta": fields.get("meta")}
@@ -217,10 +276,12 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A copy in JSON's types, with null for NaN and pandas' other marks of a missing value."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if type(value).__name__ in ("NAType", "NaTType"):
+    if _is_missing(value):
         return None
     if isinstance(value, float | Decimal):
         return None if math.isnan(value) else float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if depth <= MAX_DEPTH + 1:
@@ -233,9 +294,8 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def as_answers(Y: Any, labels: Sequence[str]) -> list[Annotation]:
-    if is_frame(Y):
-        named = all(isinstance(column, str) for column in Y.columns)
-        Y = Y.to_dict("records") if named else Y.to_numpy()
+    if (table := Table.of(Y := unwrapped(Y))) is not None:
+        Y = table.records(table.names) if table.is_named else table.numbers(table.names, "Y")
     if isinstance(Y, str | Mapping) or not isinstance(Y, Iterable):
         raise InputError("Y must hold one answer for each id: wrap it in a list")
     rows = Y.toarray() if sp.issparse(Y) else Y  # type: ignore[attr-defined]

@@ -1,13 +1,14 @@
 """`ActiveLearner.label`: the core's finisher, driven over rows in memory with a function."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from askwise.models.features import Floats, Ints
+from askwise.models.features import Floats
 from askwise.service.core.batch import Batch
 from askwise.service.core.finishing.finisher import Finisher
 from askwise.service.core.finishing.frame import File
@@ -21,36 +22,43 @@ from askwise.service.core.state.entries import Progress
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, quoted
-from askwise.service.learner.inputs import as_answers, as_ids, id_list, row_count
+from askwise.service.learner.frames import like
+from askwise.service.learner.inputs import Ids, as_answers, as_ids, id_list, positions, row_count
 from askwise.service.learner.local_stream import LocalStream, now
 
 _ROWS_AT_ONCE = 8192
 
 
-class Labelled(NamedTuple):
-    labels: NDArray[np.int64]  # rows x labels: the answers, and the model's decisions for the rest
+@dataclass(frozen=True)
+class Labelled:
+    labels: (
+        Any  # rows x labels, as a table for a table: the answers, and else the model's decisions
+    )
     confidence: Floats  # for each row, the model's chance that all its labels are right
     report: dict[str, Any] | None
     why_no_report: str | None
+    ids: list[Any]
 
-    def likeliest_wrong(self, top: int = 20) -> Ints:
-        """The positions of the rows with the least confidence. None of them is wholly answered."""
+    def likeliest_wrong(self, top: int = 20) -> list[Any]:
+        """The ids of the rows with the least confidence. None of them is wholly answered."""
         rows = np.argsort(self.confidence, kind="stable")[:top]
-        return rows[self.confidence[rows] < 1]
+        return [self.ids[row] for row in rows[self.confidence[rows] < 1]]
 
 
 def label_rows(
     stream: LocalStream,
     X: Any,
-    ids: Iterable[str | int] | None,
-    oracle: Callable[[list[int]], Any],
+    ids: Ids,
+    oracle: Callable[[list[Any]], Any],
     until: str | Sequence[str] | None,
 ) -> Labelled:
     ledger, account = stream.ledger, stream.ledger.account
     if any(isinstance(limit, Rate) for limit in account.limits):
         raise InputError("label does not wait, so its budget must be a total or a share")
     read_goals(until, ledger.labels)  # before anything changes
-    pool, places = _rows(stream, X, ids)
+    rows = stream.reader.rows(X, ledger, ids)
+    given = positions(X, row_count(rows)) if ids is None else id_list(ids, X)
+    pool, places = _pool(stream, rows, given)
     askable = pool.without(ledger.erased.bars) if ledger.erased else pool
     finisher = Finisher(ledger, stream.record)
     finisher.file = File(askable, np.ones(len(askable), int), _places(askable).get)
@@ -58,7 +66,8 @@ def label_rows(
     proposer = Proposer(ledger, stream.record, now)  # the backlog of `query` stays as it is
     while True:
         if asked := [id_ for id_, _ in ledger.queries.unanswered() if id_ in places]:
-            answers = as_answers(oracle([places[id_] for id_ in asked]), ledger.config.labels)
+            said = oracle([given[places[id_]] for id_ in asked])
+            answers = as_answers(said, ledger.config.labels)
             asked = as_ids(asked, len(answers), "the oracle's answers")
             stream.answer(asked, answers, None, None, learn=False)
         left = account.lasting(stream.seen)
@@ -78,15 +87,12 @@ def label_rows(
             break
     stream.train()
     trained, report, why_none = finisher.standing(stream.trained, account.lasting(stream.seen))
-    return Labelled(*_final(pool, trained, ledger), report, why_none)
+    labels, confidence = _final(pool, trained, ledger)
+    return Labelled(like(X, labels, trained.labels.names), confidence, report, why_none, given)
 
 
-def _rows(
-    stream: LocalStream, X: Any, ids: Iterable[str | int] | None
-) -> tuple[Batch, dict[str, int]]:
+def _pool(stream: LocalStream, rows: Any, given: list[str | int]) -> tuple[Batch, dict[str, int]]:
     ledger = stream.ledger
-    rows = stream.reader.rows(X, ledger)
-    given = list(range(row_count(rows)) if ids is None else id_list(ids))
     pool = stream.reader.accept(rows, as_ids(given, row_count(rows)), ledger)
     if len(places := _places(pool)) < len(pool):
         raise InputError("each row needs an id of its own")

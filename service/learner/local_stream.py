@@ -27,7 +27,7 @@ from askwise.service.core.state.entries import (
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.training import Trained, TrainingFailed, is_current, training_job
 from askwise.service.errors import InputError, quoted
-from askwise.service.learner.inputs import RowReader, as_ids, id_list, row_count
+from askwise.service.learner.inputs import Ids, RowReader, as_ids, id_list, positions, row_count
 from askwise.service.pipeline.building import build_pipeline, modules_named, revised
 from askwise.service.settings.labels_file import with_labels_file
 from askwise.service.storage.archive import Archive, read_archive
@@ -49,7 +49,7 @@ class LocalStream:
             raise failure.cause from None
         self.seen: int = notes.get("seen", self.ledger.progress.get(0, Progress(0, 0)).seen)
         self.integer_ids = notes.get("integer_ids", not self.ledger.queries.first)
-        self.reader = RowReader(notes.get("columns"))
+        self.reader = RowReader(notes.get("columns"), notes.get("named_columns"))
         self.proposer = Proposer(self.ledger, self.record, now)
         self.proposer.resume(archive.candidates, notes)
         self.train()
@@ -60,13 +60,14 @@ class LocalStream:
             "seen": self.seen,
             "integer_ids": self.integer_ids,
             "columns": self.reader.columns,
+            "named_columns": self.reader.named,
         }
         archive = Archive.of(self.ledger, self.trained)
         return replace(archive, candidates=candidates, notes=notes)
 
-    def query(self, X: Any, ids: Iterable[str | int] | None) -> list[Any]:
-        rows = self.reader.rows(X, self.ledger)
-        given = list(range(self.seen, self.seen + row_count(rows)) if ids is None else id_list(ids))
+    def query(self, X: Any, ids: Ids) -> list[Any]:
+        rows = self.reader.rows(X, self.ledger, ids)
+        given = positions(X, row_count(rows), self.seen) if ids is None else id_list(ids, X)
         pool = self.reader.accept(rows, as_ids(given, row_count(rows)), self.ledger)
         self.integer_ids = self.integer_ids and not any(isinstance(id_, str) for id_ in given)
         self.seen += len(pool)
@@ -95,10 +96,11 @@ class LocalStream:
         annotator: str | None,
         overrule: bool = False,
         learn: bool = True,
+        id_column: str | None = None,
     ) -> None:
         ledger, examples = self.ledger, None
         if X is not None:
-            rows = self.reader.rows(X, ledger)
+            rows = self.reader.rows(X, ledger, id_column)
             examples = self.reader.accept(rows, as_ids(ids, row_count(rows)), ledger)
         entries, given = [], dict[str, Instance]()
         for row, (id_, said) in enumerate(zip(ids, answers, strict=True)):

@@ -15,7 +15,7 @@ from askwise.service.core.explanation import Question, explain
 from askwise.service.core.prediction.decider import unsure_table
 from askwise.service.core.reports.evaluation import Predicted, evaluation
 from askwise.service.errors import InputError
-from askwise.service.learner.inputs import RowReader, as_answers, is_frame
+from askwise.service.learner.inputs import RowReader, as_answers
 from askwise.service.pipeline.building import build_pipeline
 from askwise.service.storage.without_data import WithoutData, read_model
 
@@ -45,7 +45,8 @@ class Predictor:
         if not isinstance(saved, WithoutData):
             raise InputError(f"{path} holds its data: open it with ActiveLearner.load")
         self._ledger, self._trained = saved.restore(build_pipeline(saved.config, ()))
-        self._model, self._reader = saved.model, RowReader(saved.columns)
+        self._model = saved.model
+        self._reader = RowReader(saved.columns, saved.named_columns, by_name=saved.width is None)
 
     @property
     def labels(self) -> list[str]:
@@ -68,9 +69,7 @@ class Predictor:
         self, x: Any, label: str | Iterable[str] | None = None, *, top: int = 5
     ) -> dict[str, Any]:
         """As `ActiveLearner.explain`, but with no examples, since this model holds none."""
-        by_name = self._ledger.width is None and hasattr(x, "to_dict")
-        row = x if not by_name else x.to_dict("records") if is_frame(x) else x.to_dict()
-        instance = self._reader.one(row, self._ledger)
+        instance = self._reader.one(x, self._ledger)
         self._check(encode([instance]))
         question = Question.of(self._trained, label, top, examples=0)
         return explain(self._trained, self._ledger, [instance], question, self._reader.columns)[0]
@@ -89,8 +88,7 @@ class Predictor:
         return Predicted.of(self._ledger, self._trained, [self._batch(X)])
 
     def _batch(self, X: Any) -> Batch:
-        by_name = self._ledger.width is None and hasattr(X, "columns")
-        batch = self._reader.batch(X.to_dict("records") if by_name else X, self._ledger)
+        batch = self._reader.batch(X, self._ledger)
         self._check(batch.features)
         return batch
 

@@ -43,11 +43,17 @@ class WithoutData:
     width: int | None
     version: int
     model: DistilledModel
-    columns: list[str] | None = None  # of the DataFrames that it learned from
+    columns: list[str] | None = None  # of the tables of numbers that it learned from
     cuts: Floats | None = None  # as the answers placed them, where `decide` is set
+    named_columns: list[str] | None = None  # of any other tables
 
     @staticmethod
-    def of(ledger: Ledger, trained: Trained, columns: list[str] | None = None) -> "WithoutData":
+    def of(
+        ledger: Ledger,
+        trained: Trained,
+        columns: list[str] | None = None,
+        named: list[str] | None = None,
+    ) -> "WithoutData":
         refusal = "the model cannot be written without its data"
         if not isinstance(trained.model, KernelModel):
             raise InputError(f"{refusal}: only `kernel` can, and this is {ledger.config.model}")
@@ -56,7 +62,9 @@ class WithoutData:
         except ValueError as error:
             raise InputError(f"{refusal}: {error}") from None
         cuts = trained.decider.thresholds if ledger.config.decide else None
-        return WithoutData(ledger.config, ledger.width, trained.version, model, columns, cuts)
+        return WithoutData(
+            ledger.config, ledger.width, trained.version, model, columns, cuts, named
+        )
 
     def restore(self, pipeline: Pipeline) -> tuple[Ledger, Trained]:
         """The ledger has only the settings, and the model has let go of every answer."""
@@ -95,6 +103,7 @@ def write_without_data(output: Output, saved: WithoutData) -> None:
         "config": saved.config.model_dump(mode="json", include=_SETTINGS),
         "width": saved.width,
         "columns": saved.columns,
+        "named_columns": saved.named_columns,
         "cuts": None if saved.cuts is None else saved.cuts.tolist(),
     }
     write_zip(output, header, dict(_arrays("model", replace(saved.model, meaning=None))))
@@ -117,9 +126,12 @@ def read_model(path: Path) -> Archive | WithoutData:
             if each is not None
         ):
             raise ValueError("its model has other labels than its settings")
-        return WithoutData(
-            config, header["width"], header["model_version"], model, header["columns"], cuts
+        width, version, named = (
+            header["width"],
+            header["model_version"],
+            header.get("named_columns"),
         )
+        return WithoutData(config, width, version, model, header["columns"], cuts, named)
 
     return read_zip(path, unpack)
 

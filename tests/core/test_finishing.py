@@ -73,7 +73,8 @@ def test_the_intervals_hold_whatever_the_model(is_useless):
     held = []
     for seed in range(25):
         P, Y = chances(500, seed)
-        said, _, report, _ = told(100, seed).label(P[::-1] if is_useless else P, Oracle(Y))
+        result = told(100, seed).label(P[::-1] if is_useless else P, Oracle(Y))
+        said, report = result.labels, result.report
         counts = zip(report["labels"].values(), Y.sum(axis=0), strict=True)
         held.append(
             [
@@ -176,7 +177,8 @@ def test_more_rows_withdraw_the_report_until_they_are_checked():
 def test_skipping_the_rows_that_the_model_has_wrong_meets_no_target():
     P, Y = chances(600)
     answers = np.where(((P > 0.5) != Y).any(axis=1, keepdims=True), np.nan, Y)
-    said, _, report, _ = told(300).label(P, Oracle(answers), "f1>=0.95")
+    result = told(300).label(P, Oracle(answers), "f1>=0.95")
+    said, report = result.labels, result.report
     assert report["met"] is False and report["skipped_checks"] > 0
     assert holds(report["micro_f1"], f1(said, Y))
     assert holds(report["rows_right"], (said == Y).all(axis=1).mean())
@@ -202,14 +204,16 @@ def test_a_label_that_no_row_has_is_known_only_once_all_are_read():
 @pytest.mark.parametrize(("rows", "budget"), [(0, 9), (1, 9), (9, 9), (9, "1 total"), (9, 5)])
 def test_a_tiny_file_gets_a_true_report(rows, budget):
     X, Y = vectors(rows)
-    said, _, report, _ = ActiveLearner(LABELS, budget).label(X, Oracle(Y))
+    result = ActiveLearner(LABELS, budget).label(X, Oracle(Y))
+    said, report = result.labels, result.report
     assert report["rows"] == rows
     assert not rows or holds(report["rows_right"], (said == Y).all(axis=1).mean())
 
 
 def test_of_many_rows_only_some_are_scored_for_the_check():
     P, Y = chances(45_000)
-    said, _, report, _ = told(400).label(P, Oracle(Y))
+    result = told(400).label(P, Oracle(Y))
+    said, report = result.labels, result.report
     assert holds(report["micro_f1"], f1(said, Y))
     assert report["labels"]["a"]["count"]["estimate"] == pytest.approx(Y[:, 0].sum(), rel=0.15)
 
