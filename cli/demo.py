@@ -37,6 +37,9 @@ def demo(
         ),
     ] = None,
     web: Annotated[bool, Option("--web", help="Be the oracle, in a browser.")] = False,
+    http: Annotated[
+        str | None, options.flag("HOST:PORT", "a free port", "As --web, with the page served here.")
+    ] = None,
     yeast: Annotated[
         bool, Option("--yeast", help="Use the yeast genes, which are numbers, and not the tickets.")
     ] = False,
@@ -66,8 +69,8 @@ def demo(
     if file and yeast:
         raise InputError("give a FILE or --yeast, not both")
     built_in = not (file or yeast)
-    if web:
-        _be_the_oracle(_read(file, yeast, reading, seed), built_in, budget or "25%", seed)
+    if web or http:
+        _be_the_oracle(_read(file, yeast, reading, seed), built_in, budget or "25%", seed, http)
         return
     picture = plots.picture(out, force)
     sample = _read(file, yeast, reading, seed)
@@ -88,17 +91,22 @@ def demo(
     echo(f"The learning curves are in {out}.")
 
 
-def _be_the_oracle(sample: "Sample", built_in: bool, budget: str, seed: int) -> None:
+def _be_the_oracle(
+    sample: "Sample", built_in: bool, budget: str, seed: int, http: str | None
+) -> None:
     from threadpoolctl import threadpool_limits
 
     from askwise.evaluation.protocols import paced_budget
     from askwise.evaluation.web_trial import TICKET_LABELS, web_trial
     from askwise.service.oracles import run_oracle
     from askwise.service.process import stop_on_signals
+    from askwise.service.settings import load_settings
 
     descriptions = TICKET_LABELS if built_in else {}
     limits = paced_budget([budget], sample.streamed)
-    with threadpool_limits(1), web_trial(sample, limits, seed, descriptions, _say) as (trial, url):
+    address, token = (http, load_settings(None).web_token) if http else ("127.0.0.1:0", None)
+    served = web_trial(sample, limits, seed, descriptions, _say, address, token)
+    with threadpool_limits(1), served as (trial, url):
         stop = stop_on_signals()
         what = "model-written support tickets" if built_in else f"rows of {sample.name}"
         _say(

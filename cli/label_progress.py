@@ -3,6 +3,7 @@
 import sys
 
 from askwise.cli.console import counted
+from askwise.service.core.finishing.frame import File
 from askwise.service.core.reports.words import Report, in_words, roughly
 from askwise.service.errors import printable
 from askwise.service.labelling.sitting import Sitting
@@ -18,6 +19,7 @@ class Progress:
     def __init__(self, sitting: Sitting) -> None:
         self._sitting = sitting
         self._was_checking, self._next_line = False, 0.0
+        self._file: File | None = None
 
     def tell(self) -> None:
         """A line when a check begins or ends, and now and then on the way to a target."""
@@ -35,7 +37,7 @@ class Progress:
         print(line, file=sys.stderr, flush=True)  # `echo` would write into the progress bar
 
     def expected_total(self) -> int | None:
-        more, total = self._sitting.outlook().more_answers, self._sitting.total()
+        more, total = self._sitting.outlook().more_answers, self._total()
         return total if more is None else min(self._done() + more, total or self._done() + more)
 
     def for_the_page(self, report: Report | None) -> str:
@@ -58,7 +60,7 @@ class Progress:
             return f"That took {counted(done, 'answer')}."
         if sitting.outlook().is_met:
             return "Run the command again for a new report."
-        if not sitting.is_spent():
+        if not sitting.is_spent() or self._askable() == 0:
             return _NONE_LEFT
         more = sitting.outlook().more_answers or (0 if report else _FOR_A_REPORT)
         budget = (
@@ -75,10 +77,26 @@ class Progress:
     def _done(self) -> int:
         return self._sitting.ledger.account.spent - len(self._sitting.ledger.pending)
 
+    def _askable(self) -> int | None:
+        """The queries that the file still has room for, once it is read. Copies are asked once."""
+        if not (sitting := self._sitting).is_read:
+            return None
+        ledger, self._file = sitting.ledger, self._file or sitting.rows.whole()
+        known = sum(map(bool, self._file.copies_of(ledger).values()))
+        return len(sitting.rows) - known + len(ledger.pending) + len(ledger.queries.wanted)
+
+    def _total(self) -> int | None:
+        """The budget, or less if the rows run out first."""
+        budget, askable = self._sitting.total(), self._askable()
+        most = None if askable is None else self._done() + askable
+        return min((each for each in (budget, most) if each is not None), default=None)
+
     def _count(self) -> str:
-        done, total = self._done(), self._sitting.total()
+        done, total = self._done(), self._total()
         return f"Queries done: {done:,}{f' of {total:,}' if total and total >= done else ''}"
 
     def _forecast(self) -> str:
-        more = self._sitting.outlook().more_answers
-        return f" Roughly {roughly(more):,} more are needed." if more else ""
+        more, askable = self._sitting.outlook().more_answers, self._askable()
+        if not more or askable == 0:
+            return ""
+        return f" Roughly {min(roughly(more), askable or roughly(more)):,} more are needed."

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
+from pydantic import SecretStr
+
 from askwise.evaluation.measures import micro_f1
 from askwise.evaluation.trial import Sample, pool_records, temporary_stream
 from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance
-from askwise.service.http import listen, serving
-from askwise.service.oracles.web import WebOracle, web_app
+from askwise.service.http import serving
+from askwise.service.oracles.web import WebOracle, listen_safely, web_app
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 from askwise.service.worker.round import Worker
@@ -98,15 +100,17 @@ def web_trial(
     seed: int,
     descriptions: dict[str, str],
     say: Callable[[str], None],
+    address: str,
+    token: SecretStr | None,
 ) -> Iterator[tuple[WebTrial, str]]:
     """Yields the trial, and the URL of its page."""
     stream = temporary_stream(sample, budget=budget, seed=seed, label_descriptions=descriptions)
-    with stream as (settings, transport, worker):
+    with listen_safely(address, token) as listener, stream as (settings, transport, worker):
         topics = Topics.of(settings)
-        shown = settings.model_copy(update={"name": sample.name})
+        shown = settings.model_copy(update={"name": sample.name, "web_token": token})
         with (
             closing(WebOracle(transport, topics, settings.web_lease, alone=True)) as oracle,
-            serving(web_app(oracle, shown), listen("127.0.0.1:0"), grace=0) as url,
+            serving(web_app(oracle, shown), listener, grace=0) as url,
         ):
             oracle.suggestions.model = lambda: (worker.ledger, worker.trained)
             yield WebTrial(sample, seed, (transport, topics, worker, oracle), say), url

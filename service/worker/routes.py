@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Annotated, Any, NamedTuple, Protocol
 
 from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import to_json
@@ -269,6 +269,10 @@ def model_app(settings: Settings, trained: Trained, ledger: Ledger) -> FastAPI:
 def _add_docs_page(app: FastAPI) -> None:
     """FastAPI's own page runs a script from the internet, which would see the token."""
     page = Page(files(__package__) / "docs_page")
+
+    @app.get("/", include_in_schema=False)
+    async def root() -> Response:
+        return RedirectResponse("docs")  # relative, so that it holds behind a proxy's prefix
 
     @app.get("/docs", include_in_schema=False)
     async def index() -> Response:

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from askwise.cli.main import app
 from askwise.evaluation import trial
 from askwise.service.errors import InputError
+from support.processes import Processes, fetch, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +98,16 @@ def test_a_mistake_gets_one_line(rows, arguments, message):
     write_rows(*rows)
     with pytest.raises(InputError, match=message):
         demo(*arguments)
+
+
+def test_its_page_is_served_where_it_is_told_and_keeps_to_the_token(tmp_path, monkeypatch):
+    write_rows(90)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    monkeypatch.setenv("ASKWISE_WEB_TOKEN", "open sesame")
+    with Processes(tmp_path) as processes:
+        served = processes.askwise("demo", "rows.jsonl", "--http", address)
+        wait_for(lambda: f"http://{address}" in served.output, "the demo's address")
+        assert fetch(f"http://{address}/")[0] == 200
+        assert fetch(f"http://{address}/api/progress")[0] == 401
+        served.stop()

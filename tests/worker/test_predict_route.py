@@ -62,3 +62,4 @@ def test_it_waits_for_the_model_and_describes_itself(stream):
     assert restoring.post("/predict", json=rows(0, 1)).status_code == 503
     assert "requestBody" in restoring.get("/openapi.json").json()["paths"]["/predict"]["post"]
     assert "/openapi.json" in restoring.get("/docs").text
+    assert restoring.get("/").text == restoring.get("/docs").text
