@@ -65,7 +65,7 @@ def configure(
         print(f"{setting}: {before} -> {after}")
     if "width" in changes and (set_aside := ledger.examples.set_aside()):
         print(f"Set aside: {counted(len(set_aside), 'answer')}. `askwise status` says why.")
-    if "rules" in changes and (breaking := len(ledger.examples.breaking)):
+    if changes.keys() & {"rules", "single_label"} and (breaking := len(ledger.examples.breaking)):
         print(f"Against the rules: {counted(breaking, 'answer')}. `askwise review` lists them.")
     if "agreement" in changes and ledger.config.agreement and ledger.config.budget != NO_LIMIT:
         budget = " and ".join(ledger.config.budget)

@@ -12,6 +12,11 @@ from askwise.service.errors import InputError
 Yes = Annotated[bool, Option("--yes", "-y", help="Do it without asking.")]
 
 
+SINGLE_LABEL_HINT = (
+    "Every labelled row has exactly one label. If that holds for all rows, give --single-label"
+)
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

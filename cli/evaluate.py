@@ -61,7 +61,8 @@ def _comparison(report: Mapping[str, Any], name: str, other: str) -> Iterator[st
     from askwise.service.core.reports.words import spelled
 
     yield from ("", f"Against {other}, on the same rows:")
-    for key, (measure, unit) in _MEASURES.items():
+    measures = {"rows_right": ("Accuracy", "%")} if "accuracy" in report else _MEASURES
+    for key, (measure, unit) in measures.items():
         if gain := report["difference"][key]:
             better = name if gain["low"] > 0 else other if gain["high"] < 0 else None
             verdict = f"{better} is better" if better else "neither is clearly better"

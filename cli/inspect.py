@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, echo
 
 from askwise.cli import file_options
-from askwise.cli.console import progress_bar
+from askwise.cli.console import SINGLE_LABEL_HINT, progress_bar
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
@@ -53,7 +53,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
         lines += ["", "columns", *(f"  {role:<14}{listed(roles[role], 12)}" for role in roles)]
     if counts := sorted(found["labels"].items(), key=lambda pair: -pair[1]):
         lines += ["", "labels", *(f"{count:>9,}  {_printable(name)}" for name, count in counts)]
-    return lines
+    return lines + ["", f"{SINGLE_LABEL_HINT} to `label` or `serve`."] * found["single_label"]
 
 
 def _printable(name: str) -> str:

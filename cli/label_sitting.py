@@ -10,12 +10,13 @@ from threading import Event, Thread
 
 from typer import echo
 
-from askwise.cli.console import counted, progress_bar
+from askwise.cli.console import SINGLE_LABEL_HINT, counted, progress_bar
 from askwise.cli.label_progress import Progress
 from askwise.cli.oracles import exit_soon
 from askwise.service.core.reports.words import in_words
 from askwise.service.errors import AskwiseError, InputError, quoted
 from askwise.service.files import open_table
+from askwise.service.files.summary import is_single_label
 from askwise.service.http import serving
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.function import Answering
@@ -202,6 +203,9 @@ class Conductor:
             labelled = f"; {sitting.labelled_rows:,} with labels" if sitting.labelled_rows else ""
             rows = counted(sitting.read_rows, "row")
             _say(f"Read {rows}: {sitting.register.new:,} new{labelled}.")
+            config = sitting.ledger.config
+            if is_single_label(sitting.label_sets) and not (config.single_label or config.rules):
+                _say(f"{SINGLE_LABEL_HINT}.")
 
     def _keep_edits(self) -> None:
         if kept := self._output.keep_edits(self._sitting.register, self._sitting.ledger):

@@ -36,6 +36,7 @@ _COMMANDS: dict[str, dict[Callable[..., None], list[str]]] = {
     "Label a file": {
         label.label: [
             'tickets.csv --labels billing,bug --until "f1>=0.9"',
+            "mails.csv --labels sales,support,spam --single-label",
             "survey.xlsx --labels labels.txt --text-column Comment",
             "tickets.csv --budget 500 --out tagged.csv",
             "tickets.csv --llm MODEL --llm-url http://localhost:8080/v1",

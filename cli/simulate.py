@@ -80,6 +80,12 @@ def simulate(
     delay: Annotated[
         int | None, _count("Stream: the rows that arrive while an answer is awaited.", "0", 0)
     ] = None,
+    single_label: Annotated[
+        bool,
+        Option(
+            "--single-label", help="Stream: predict one label a row.", rich_help_panel=_PROTOCOL
+        ),
+    ] = False,
     rounds: Annotated[int | None, _count("Pool: the rounds of queries.", "15")] = None,
     batch_size: Annotated[
         int | None,
@@ -143,6 +149,7 @@ def simulate(
         delay=delay,
         max_rows=max_rows,
         empty_label_f1=empty_label_f1,
+        single_label=single_label,
     )
     design = settled(design)
     if strategy_param and not strategy:

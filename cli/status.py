@@ -28,6 +28,7 @@ _BASES = {
     "queries": "{} to queries, which are harder than the stream",
 }
 _MEASURES = {"micro_f1": "micro-F1", "macro_f1": "macro-F1", "hamming_loss": "Hamming loss"}
+_OF_SINGLE = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
 _OF_A_LABEL = ("accuracy", "precision", "recall")
 
 
@@ -81,6 +82,7 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         ("stream", f"{report['name']} (revision {report['revision']})"),
         ("labels", ", ".join(labels[:_LABELS_SHOWN]) + more),
+        *[("", "each instance has exactly one of them")] * config["single_label"],
         *_rule_lines(config["rules"], report["rule_breaks"]),
         ("model", f"{config['model']}, choosing by {chooser}"),
         *[("width", f"{report['width']} features")] * bool(report["width"]),
@@ -222,10 +224,14 @@ def _quality_lines(quality: dict[str, Any], audit_share: float) -> list[tuple[st
         ]
     basis = "by {audits:,} recent audits that stand for {instances:,} instances, with 90% intervals"
     lines = [("quality", basis.format(**quality)), *left_out]
-    for key, name in _MEASURES.items():
+    for key, name in (_OF_SINGLE if "accuracy" in quality else _MEASURES).items():
         over = f", over {quality['macro_labels']} of the labels" if key == "macro_f1" else ""
         small = key == "hamming_loss"
         lines.append((f"  {name}", _figure(quality[key], small) + (over if quality[key] else "")))
+    for place, each in enumerate(quality.get("confusions", ())[:_ANSWERS_SHOWN]):
+        pair = f"{quoted(each['true'])} taken for {quoted(each['predicted'])}"
+        share = f"{each['share']:.0%} of the errors, in {counted(each['rows'], 'audit')}"
+        lines.append(("" if place else "  confusions", f"{pair}: {share}"))
     labels = list(quality["labels"].items())
     width = max((len(name) for name, _ in labels[:_AUDITED_SHOWN]), default=0)
     for place, (name, row) in enumerate(labels[:_AUDITED_SHOWN]):

@@ -123,6 +123,7 @@ class Design:
     delay: int | None = None
     max_rows: int | None = None
     empty_label_f1: int = 0
+    single_label: bool = False
 
     @property
     def splits(self) -> list[Split]:
@@ -183,7 +184,12 @@ class Experiment:
         assert design.budget and design.batch_size
         model, strategy, *_ = contender.build()
         learner = ActiveLearner(
-            self.labels, design.budget, self._seed(split), model=model, strategy=strategy
+            self.labels,
+            design.budget,
+            self._seed(split),
+            model=model,
+            strategy=strategy,
+            single_label=design.single_label,
         )
         held_out = take(self.X, test)
 
@@ -224,6 +230,8 @@ def settled(design: Design) -> Design:
     for flag, value in [("--budget", design.budget), ("--delay", design.delay)]:
         if value is not None:
             raise InputError(f"{flag} is for --protocol stream; a pool has --rounds")
+    if design.single_label:
+        raise InputError("--single-label is for --protocol stream")
     return replace(
         design,
         n_ini=1 if design.n_ini is None else design.n_ini,

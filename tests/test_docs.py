@@ -106,7 +106,8 @@ def test_the_example_of_a_cascade_runs():
 
 
 def test_the_example_of_rules_runs():
-    [example] = blocks("guide/rules.md", "python")
+    single_label, example = blocks("guide/rules.md", "python")
+    exec(single_label, {})
     names = {}
     exec(example, names)
     assert names["learner"].model_version == 2

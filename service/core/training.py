@@ -106,7 +106,7 @@ class Trained:
         """The same model, deciding as it would without `decide`."""
         if not (targeted := self.decider.targeted).any():
             return self
-        own = own_thresholds(self.model, len(targeted))
+        own = own_thresholds(self.model, len(targeted), self.labels.is_single)
         return replace(
             self, decider=replace(self.decider, thresholds=own, targeted=targeted & False)
         )

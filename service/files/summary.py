@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from statistics import quantiles
 from typing import Any
@@ -73,6 +73,11 @@ def what_was_taken(table: Table) -> str:
     return f"Reading {table.path} as {table.format}: {'; '.join([*parts, *table.notes])}."
 
 
+def is_single_label(label_sets: Collection[frozenset[str]]) -> bool:
+    """By the distinct sets of a file's labelled rows."""
+    return len(label_sets) > 1 and all(len(each) == 1 for each in label_sets)
+
+
 def statistics(table: Table) -> dict[str, Any]:
     """Reads every row. Cardinality, density and label sets are over the labelled rows."""
     labelling = Labelling(table)
@@ -97,6 +102,7 @@ def statistics(table: Table) -> dict[str, Any]:
         "cardinality": cardinality,
         "density": cardinality / max(len(counts), 1),
         "distinct_label_sets": len(label_sets),
+        "single_label": is_single_label(label_sets),
         "label_counts": _spread(list(counts.values())),
         "columns": dict(table.columns),
     }

@@ -56,17 +56,26 @@ def report_page(report: Report) -> str:
         f"<header><h1>{escape(title)}</h1>",
         f'<div class="{"met" if report["met"] else "unmet"}">{_paragraphs(words.verdict)}</div>',
         "</header><main><h2>The whole file</h2><table>",
-        _row("Micro-F1", [_plotted(report["micro_f1"], "", levels.get("f1"))]),
-        _row("Rows exactly right", [_plotted(report["rows_right"], "%", levels.get("rows"))]),
+        *_whole(report, levels),
         f"<tr><td></td><td>{_axis(_TICKS)}</td></tr></table>",
         "<h2>Each label</h2><table>",
         *_labels(report, words.table[0], levels),
-        *_accuracy(words.accuracy),
+        *_table("The commonest confusions", words.confusions),
+        *_table("The annotator whom people checked", words.accuracy),
         f"</table><h2>How to read this</h2>{_paragraphs([key, *words.notes])}</main>",
         "<footer>This report holds only for the file as askwise wrote it, whose SHA-256 is",
         f"{escape(report['output_sha256'])}.</footer></html>\n",
     ]
     return "\n".join(parts)
+
+
+def _whole(report: Report, levels: dict[str, str]) -> Iterator[str]:
+    if "accuracy" in report:  # which micro-F1 then equals
+        target = levels.get("accuracy") or levels.get("f1")
+        yield _row("Accuracy", [_plotted(report["accuracy"], "%", target)])
+    else:
+        yield _row("Micro-F1", [_plotted(report["micro_f1"], "", levels.get("f1"))])
+        yield _row("Rows exactly right", [_plotted(report["rows_right"], "%", levels.get("rows"))])
 
 
 def _labels(report: Report, header: tuple[str, ...], levels: dict[str, str]) -> Iterator[str]:
@@ -81,10 +90,10 @@ def _labels(report: Report, header: tuple[str, ...], levels: dict[str, str]) -> 
     yield f"<tr><td></td><td>{count}</td><td>{share}</td><td>{share}</td></tr>"
 
 
-def _accuracy(table: list[tuple[str, ...]]) -> Iterator[str]:
+def _table(title: str, table: list[tuple[str, ...]]) -> Iterator[str]:
     if table:
-        yield f"</table><h2>The annotator whom people checked</h2><table>{_head(table[0])}"
-        yield from (_row(name, cells) for name, *cells in table[1:])
+        yield f"</table><h2>{title}</h2><table>{_head(table[0])}"
+        yield from (_row(name, [*map(escape, cells)]) for name, *cells in table[1:])
 
 
 def _head(header: tuple[str, ...]) -> str:

@@ -62,6 +62,7 @@ class Sitting:
         self.register, self.rows = Register(transport, settings, self.ledger), FileRows()
         self.is_read = False
         self.read_rows = self.labelled_rows = 0  # with their copies
+        self.label_sets: set[frozenset[str]] = set()  # of the labelled rows
         self._proposer = Proposer(self.ledger, journal.propose, self.now, _model_failed)
         self._unrecorded = Unrecorded(transport, settings, follows=True)
         self._reader = InstanceReader.of(settings)
@@ -219,6 +220,8 @@ class Sitting:
                     raise fault(table.path, row.line, error) from None
             kept.append((row.id, line))
             judged, is_recorded = written_labels(row, table, ledger)
+            if judged:
+                self.label_sets.add(frozenset(name for name in judged if judged[name]))
             if judged and row.id not in self._taught:
                 self._taught.add(row.id)  # or a copy with other labels would undo it each time
                 if not is_recorded:

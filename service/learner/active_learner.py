@@ -141,11 +141,12 @@ class ActiveLearner:
     ) -> None:
         """Learn answers: a 0/1 array (NaN = not judged), lists of label names, or dicts of them.
 
+        With `single_label`, `Y` may also be a column of class names, where None is a skip.
         With `X`, these are examples that were not asked for, and cost no budget. A later answer
         by the same annotator replaces the earlier one. With `overrule`, these settle the labels
         that they judge, whatever other annotators answer.
         """
-        answers = as_answers(Y, self.labels)
+        answers = as_answers(Y, self._ledger.config)
         named = as_ids(id_list(ids, X), len(answers), "Y")
         column = ids if isinstance(ids, str) else None
         self._stream.answer(named, answers, X, annotator, overrule, id_column=column)
@@ -262,7 +263,7 @@ class ActiveLearner:
         (1, 1, None)
         """
         other = against._predicted(X) if against else None
-        return evaluation(as_answers(Y, self.labels), self._predicted(X), other)
+        return evaluation(as_answers(Y, self._ledger.config), self._predicted(X), other)
 
     def agreement(self) -> dict[str, Any] | None:
         """With the setting `agreement`: how well it is kept, the share asked and the calls saved.

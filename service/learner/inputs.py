@@ -25,6 +25,7 @@ from askwise.service.core.instance import (
     read_id,
 )
 from askwise.service.core.state.answers import Annotation
+from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import InputError, Rejected
 from askwise.service.learner.frames import Table, index_of, unwrapped
@@ -293,13 +294,29 @@ def plain(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def as_answers(Y: Any, labels: Sequence[str]) -> list[Annotation]:
-    if (table := Table.of(Y := unwrapped(Y))) is not None:
+def as_answers(Y: Any, config: StreamConfig) -> list[Annotation]:
+    labels, table = config.labels, Table.of(Y := unwrapped(Y))
+    names = [] if table is None else table.names
+    if table is not None and config.single_label and len(names) == 1 and names[0] not in labels:
+        Y = table.column(names[0])
+    elif table is not None:
         Y = table.records(table.names) if table.is_named else table.numbers(table.names, "Y")
     if isinstance(Y, str | Mapping) or not isinstance(Y, Iterable):
         raise InputError("Y must hold one answer for each id: wrap it in a list")
     rows = Y.toarray() if sp.issparse(Y) else Y  # type: ignore[attr-defined]
+    if config.single_label:
+        rows = map(_as_class, rows)
     return [_as_answer(row, labels, f"Y[{place}]") for place, row in enumerate(rows)]
+
+
+def _as_class(row: Any) -> Any:
+    """A class as a list of its name. A missing one judges nothing."""
+    if isinstance(row, Iterable) and not isinstance(row, str):
+        return row
+    value = plain(row)
+    if isinstance(value, float) and value.is_integer():  # a column of integers with a gap
+        value = int(value)
+    return {} if value in (None, "") else [str(value)]
 
 
 def _as_answer(row: Any, labels: Sequence[str], place: str) -> Annotation:
@@ -307,7 +324,8 @@ def _as_answer(row: Any, labels: Sequence[str], place: str) -> Annotation:
         names, values = [str(name) for name in row], plain(list(row.values()))
         return _judged(names, values, place)
     if isinstance(row, str) or not isinstance(row, Iterable):
-        raise InputError(f"{place} must be a list of label names or a 0/1 row, not {row!r}")
+        cause = f"{place} must be a list of label names or a 0/1 row, not {row!r}"
+        raise InputError(f"{cause}; a column of classes needs single_label=True")
     if isinstance(row, np.ndarray) and row.shape == (len(labels),) and row.dtype.kind in "biuf":
         ones = np.flatnonzero(row)
         if (row[ones] == 1).all():

@@ -67,7 +67,7 @@ def label_rows(
     while True:
         if asked := [id_ for id_, _ in ledger.queries.unanswered() if id_ in places]:
             said = oracle([given[places[id_]] for id_ in asked])
-            answers = as_answers(said, ledger.config.labels)
+            answers = as_answers(said, ledger.config)
             asked = as_ids(asked, len(answers), "the oracle's answers")
             stream.answer(asked, answers, None, None, learn=False)
         left = account.lasting(stream.seen)

@@ -79,7 +79,7 @@ class Predictor:
     ) -> dict[str, Any]:
         """As `ActiveLearner.evaluate`, but this model cannot tell which rows it has learned."""
         other = against._predicted(X) if against else None
-        return evaluation(as_answers(Y, self.labels), self._predicted(X), other)
+        return evaluation(as_answers(Y, self._ledger.config), self._predicted(X), other)
 
     def _predict(self, X: Any) -> Prediction:
         return self._trained.predict(self._batch(X).features)

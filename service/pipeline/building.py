@@ -157,7 +157,7 @@ def revised(
     after = _with_targets(ledger, after, renames or {})
     next_rules = matched_rules if "rules" in changes else carried_rules
     rules = next_rules(after.rules, after.labels, renames or {})
-    check_rules(rules, after.labels)
+    check_rules(rules, after.labels, after.single_label)
     digest = after.word_vectors and (after.word_vectors_digest or table_digest(after.word_vectors))
     return after.model_copy(update={"rules": rules, "word_vectors_digest": digest})
 

@@ -8,7 +8,14 @@ from pydantic_core import to_json
 
 from askwise.service.core.instance import Json
 from askwise.service.core.state.answers import Annotation
-from askwise.service.serialization.queries import Key, QueryFields, as_object, key_of, leaves
+from askwise.service.serialization.queries import (
+    Key,
+    QueryFields,
+    as_object,
+    is_single,
+    key_of,
+    leaves,
+)
 
 # Each task brings its own labels. So the project follows a change of labels, which Label Studio
 # refuses once a label is in use, and none of a user's text is ever part of this markup.
@@ -23,6 +30,7 @@ LABELLING_CONFIG = """\
 MODEL_VERSION = "askwise"  # a project shows the predictions of one version only
 
 _MOST_DETAILS = 200
+_TICK = "Tick every label that applies. If none does, submit with nothing ticked."
 _NOTES = {"second-opinion": "A second opinion.", "review": "A review of an earlier answer."}
 
 
@@ -100,7 +108,7 @@ def _note(query: QueryFields) -> str:
     parts = [
         _NOTES.get(str(query.get("reason"))),
         others and f"It is not for {others}.",
-        "Tick every label that applies. If none does, submit with nothing ticked.",
+        "Choose the one label that fits best." if is_single(query) else _TICK,
     ]
     return " ".join(filter(None, parts))
 

@@ -27,6 +27,12 @@ def key_of(message: QueryFields) -> Key:
     return Key(str(message["id"]), message.get("round") or 1)
 
 
+def is_single(query: QueryFields) -> bool:
+    """Whether its rules ask for exactly one of all its labels."""
+    groups = (rule["labels"] for rule in query.get("rules") or () if rule["kind"] == "exactly_one")
+    return any({*group} == {*query["label_set"]} for group in groups)
+
+
 def may_answer(query: QueryFields, annotator: str) -> bool:
     return annotator not in (query.get("not_for") or ())
 

@@ -37,7 +37,7 @@ def journalled_results(
             shown = ledger.labels.revisions[asked.revision].numbered(asked.probabilities)
             guesses.decisions[row] = [number in given for number in labels.numbers]
             guesses.probabilities[row] = [shown.get(number, 0) for number in labels.numbers]
-    keeper = keeper_of(ledger.config.rules, labels.names)
+    keeper = keeper_of(ledger.config.rules, labels.names, labels.is_single)
     final = final_labels(guesses, labels, keeper, examples, {})
     for row, instance in enumerate(instances):
         names = [labels.names[column] for column in np.flatnonzero(final.labels[row])]

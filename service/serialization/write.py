@@ -45,7 +45,7 @@ def _warn(fault: str) -> None:
 def room_within(limit: int, config: StreamConfig, partitions: int) -> int:
     """The largest instance that is sure to fit a record of so many bytes."""
     labels = (4 if config.unsure else 3) * len(to_json(config.labels)) + texts_bytes(config)
-    labels += rules_bytes(config.rules)
+    labels += len(to_json(config.labels)) if config.single_label else rules_bytes(config.rules)
     return limit - _ENVELOPE_BYTES - labels - _PROGRESS_BYTES * partitions
 
 

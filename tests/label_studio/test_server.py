@@ -263,8 +263,39 @@ def test_a_project_for_one_label_a_task_is_refused(desk):
     config = """<View><Text name="t" value="$text"/>
     <Choices name="c" toName="t"><Choice value="bug"/></Choices></View>"""
     desk.studio.call("POST", "projects/", {"title": desk.title, "label_config": config})
+    desk.public.ask("a")
     with pytest.raises(InputError, match='choice="multiple"'):
         desk.start()
+
+
+ONE_OF_TWO = {
+    "label_set": ["bug", "billing"],
+    "rules": [{"kind": "exactly_one", "labels": ["bug", "billing"]}],
+}
+
+
+def test_a_teams_project_for_one_label_takes_a_single_label_stream(desk):
+    config = """<View><Text name="text" value="$text"/>
+    <Choices name="labels" toName="text"><Choice value="bug"/></Choices></View>"""
+    desk.studio.call("POST", "projects/", {"title": desk.title, "label_config": config})
+    desk.public.ask("a", **ONE_OF_TWO)
+    desk.start()
+    desk.studio.annotate(desk.task_ids()["a"], ["billing"])
+    assert desk.said() == [("a", OWNER, ["billing"])]
+
+
+def test_the_own_project_follows_whether_there_is_a_single_label(desk):
+    desk.public.ask("a")
+    desk.start()
+    desk.studio.annotate(desk.task_ids()["a"], ["bug"])
+    desk.public.ask("b", **ONE_OF_TWO)
+    assert desk.said() == [("a", OWNER, ["bug"])]
+    assert 'choice="single-radio"' in desk.studio.project(desk.title)["label_config"]
+    assert desk.tasks()[1]["data"]["note"] == "Choose the one label that fits best."
+    desk.studio.annotate(desk.task_ids()["b"], ["billing"])
+    desk.public.ask("c")
+    assert desk.said() == [("b", OWNER, ["billing"])]
+    assert 'choice="multiple"' in desk.studio.project(desk.title)["label_config"]
 
 
 def test_a_second_opinion_waits_for_another_annotator(desk):

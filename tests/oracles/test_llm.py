@@ -70,6 +70,18 @@ def test_the_prompt_has_the_guidelines_and_keeps_a_text_as_data(stream, tmp_path
     assert list(answers(stream).values()) == [["bug", "billing"]]
 
 
+def test_a_single_label_is_asked_for_and_no_other_reply_is_taken(stream):
+    replies = {"one": ["bug"], "none": [], "both": ["bug", "billing"]}
+    ask(stream, *replies, rules=[{"kind": "exactly_one", "labels": ["bug", "billing"]}])
+    with MockLlm(replies.get) as mock:
+        run(mock)
+    body = mock.requests[-1][1]
+    labels = body["response_format"]["json_schema"]["schema"]["properties"]["labels"]
+    assert (labels["minItems"], labels["maxItems"]) == (1, 1)
+    assert "exactly one label" in body["messages"][0]["content"]
+    assert answers(stream) == {"one": ["bug"], "none": None, "both": None}
+
+
 def test_replies_that_are_no_answer(stream):
     replies = {
         "unsure": [None],

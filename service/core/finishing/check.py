@@ -21,6 +21,8 @@ from askwise.service.core.finishing.sample import GIVEN, Sample, Totals, tallies
 from askwise.service.core.finishing.trust import Trust
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.prediction.final import final_labels
+from askwise.service.core.prediction.thresholds import normalised
+from askwise.service.core.reports.confusions import Confusion, confusions
 from askwise.service.core.state.entries import Goal
 from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
@@ -44,6 +46,7 @@ class Findings(NamedTuple):
     # With unjudged labels as the model expects them, and then as right and wrong in each way.
     cases: list[Totals]
     trust: Trust
+    confusions: list[Confusion]  # the model's, before the sample mended them
 
     @property
     def sampled(self) -> int:
@@ -67,12 +70,14 @@ class Check:
         frame = file.frame(ledger, freeze.number, freeze.known, self._earlier.__contains__)
         own = scored(trained, frame.batch)
         goals, rows = in_force(freeze.goals, trained.labels), (1 / frame.chances).sum()
-        weights = frame.copies * _weights(goals, own.probabilities, trained.labels, rows)
+        single = trained.labels.is_single
+        chances = normalised(own.probabilities) if single else own.probabilities
+        weights = frame.copies * _weights(goals, chances, trained.labels, rows)
         keys = lots_of(frame.batch.ids, ledger.config.seed, freeze.number) / weights
         order = np.argsort(keys)
         self.frame = Frame(frame.batch.take(order), frame.copies[order], frame.chances[order])
         self.prediction = _decided(trained, _take(own, order))
-        expected = tallies(self.prediction.decisions, self.prediction.probabilities)
+        expected = tallies(self.prediction.decisions, self.prediction.probabilities, single)
         self.sample = Sample(expected, *self.frame[1:], weights[order], keys[order])
         self._places = {id_: place for place, id_ in enumerate(self.frame.batch.ids)}
         self._others: dict[str, tuple[Floats, Floats]] = {}  # predictions outside the frame
@@ -101,13 +106,15 @@ class Check:
 
         cases, mended = list[Totals](), []
         for truth in self._truths(final.labels, judged, prediction, before, goals):
-            found = tallies(prediction.decisions, truth, is_chance=not cases)
-            delivered = tallies(final.labels, truth, is_chance=not cases)
+            found = tallies(prediction.decisions, truth, labels.is_single, is_chance=not cases)
+            delivered = tallies(final.labels, truth, labels.is_single, is_chance=not cases)
             mended.append((counts * is_new) @ found)
             outside = (counts * is_new)[checked:] @ found[:, checked:]
             certain = before + counts @ delivered
             totals = self.sample.totals(found[:, :checked], outside, certain)
             cases.append(trust.added_to(totals, list(rows), truth, is_chance=not cases))
+        stands_for = (self.frame.copies / self.sample.chances(checked))[:checked]
+        model, true = prediction.decisions[:checked], final.labels[:checked]
         return Findings(
             checked,
             skipped=int((~is_whole[:checked]).sum()),
@@ -117,6 +124,7 @@ class Check:
             found=mended[0],
             cases=cases,
             trust=trust,
+            confusions=confusions(model, true, labels.names, stands_for * is_whole[:checked]),
         )
 
     def share_missed(self, label: int, count: int) -> float:

@@ -7,12 +7,15 @@ import numpy as np
 
 from askwise.models.base import Prediction
 from askwise.models.features import Floats
+from askwise.service.core.prediction.final import all_right
 from askwise.service.core.state.entries import Goal
 from askwise.service.core.state.labels import LabelHistory, LabelSet
 from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 
-_FORM = re.compile(r"\s*(?:(f1|rows)|recall\s*:(.+?))\s*(?:>=|≥)\s*(\d*\.?\d+)\s*(%?)\s*", re.I)
+_FORM = re.compile(
+    r"\s*(?:(f1|rows|accuracy)|recall\s*:(.+?))\s*(?:>=|≥)\s*(\d*\.?\d+)\s*(%?)\s*", re.I
+)
 
 
 def read_goals(until: str | Iterable[str] | None, labels: LabelHistory) -> tuple[Goal, ...]:
@@ -22,8 +25,9 @@ def read_goals(until: str | Iterable[str] | None, labels: LabelHistory) -> tuple
 
 
 def _read_goal(text: str, labels: LabelHistory) -> Goal:
-    if not (match := _FORM.fullmatch(text)):
-        forms = "f1>=0.9, rows>=0.9 or recall:LABEL>=0.9"
+    match, is_single = _FORM.fullmatch(text), labels.current.is_single
+    if not match or ((match[1] or "").lower() == "accuracy" and not is_single):
+        forms = f"f1>=0.9, {'accuracy' if is_single else 'rows'}>=0.9 or recall:LABEL>=0.9"
         raise InputError(f"{quoted(text)} is not a target such as {forms}")
     level = round(float(match[3]) / (100 if match[4] else 1), 9)
     if not 0 < level <= 1:
@@ -45,7 +49,8 @@ def in_force(goals: Sequence[Goal], labels: LabelSet) -> list[Goal]:
 
 def spelled(goal: Goal, labels: LabelSet) -> str:
     label = "" if goal.label is None else f":{labels.names[labels.columns[goal.label]]}"
-    return f"{goal.measure}{label}>={goal.level:g}"
+    measure = "accuracy" if goal.measure == "rows" and labels.is_single else goal.measure
+    return f"{measure}{label}>={goal.level:g}"
 
 
 def shortfalls(goal: Goal, errors: Floats, labels: LabelSet) -> Floats:
@@ -53,7 +58,9 @@ def shortfalls(goal: Goal, errors: Floats, labels: LabelSet) -> Floats:
     errors = errors.astype(float) + 1e-9
     if goal.label is not None:
         return np.asarray(errors[:, labels.columns[goal.label]])
-    return np.asarray(errors.sum(axis=1) if goal.measure == "f1" else 1 - (1 - errors).prod(axis=1))
+    if goal.measure == "f1":
+        return np.asarray(errors.sum(axis=1))
+    return 1 - all_right(1 - errors, labels.is_single)
 
 
 def expected_errors(prediction: Prediction) -> Floats:

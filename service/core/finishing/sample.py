@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askwise.models.features import Bools, Floats, Ints
+from askwise.service.core.prediction.final import all_right
 
 FALSE, MISSED, GIVEN = range(3)
 ALL_LABELS, WHOLE_ROWS = -2, -1
@@ -29,11 +30,13 @@ _TINY = 1e-30
 UNFORESEEN = 0.6  # the share of errors that may lie in any row, whatever the model expects
 
 
-def tallies(given: Bools, truth: Floats, is_chance: bool = True) -> Floats:
+def tallies(given: Bools, truth: Floats, single_label: bool, is_chance: bool = True) -> Floats:
     """3 x rows x (labels + 2). The truth may be probabilities, or shares of a label that is due."""
     false, missed = np.where(given, 1 - truth, 0), np.where(given, 0, truth)
     errors = false + missed
-    wrong = 1 - (1 - errors).prod(axis=1) if is_chance else np.minimum(errors.sum(axis=1), 1)
+    wrong = (
+        1 - all_right(1 - errors, single_label) if is_chance else np.minimum(errors.sum(axis=1), 1)
+    )
     parts = zip((false, missed, given), (wrong, 0 * wrong, 0 * wrong + 1), strict=True)
     columns = [np.column_stack([part, part.sum(axis=1), whole]) for part, whole in parts]
     return np.array(columns, dtype=float)

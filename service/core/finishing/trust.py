@@ -70,7 +70,8 @@ class Trust:
             return totals
         seen = [at for at, id_ in enumerate(ids) if id_ in self._said]
         names = [ids[at] for at in seen]
-        errors = tallies(self._table([self._said[id_] for id_ in names]), truth[seen], is_chance)
+        said, single = [self._said[id_] for id_ in names], self._ledger.config.single_label
+        errors = tallies(self._table(said), truth[seen], single, is_chance)
         errors[GIVEN] = 0
         weights = np.array([self._weights.get(id_, 0.0) for id_ in names])
         weights /= weights.sum()
@@ -78,7 +79,9 @@ class Trust:
         reviewed = np.array([self._copies[id_] for id_ in names]) * (weights == 0)
         copies = np.array([self._copies[id_] for id_ in self.standing])
         given = self._table([self._ledger.examples.by_id[x].consensus for x in self.standing])
-        most = np.maximum(*(copies @ tallies(given, np.full(given.shape, x)) for x in (0.0, 1.0)))
+        most = np.maximum(
+            *(copies @ tallies(given, np.full(given.shape, x), single) for x in (0.0, 1.0))
+        )
         most[GIVEN] = most[MISSED, WHOLE_ROWS] = 0
 
         rows, mean = copies.sum() + reviewed.sum(), weights @ errors

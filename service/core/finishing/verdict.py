@@ -155,6 +155,7 @@ def report_of(
     def figure(measure: str, column: int) -> Estimate | None:
         return _rounded(figures[measure][:, column], measure) if defined[measure][column] else None
 
+    of_single = {"accuracy": figure("precision", WHOLE_ROWS), "confusions": findings.confusions}
     return {
         "met": all(each.met for each in verdicts) if verdicts else None,
         "targets": [
@@ -171,6 +172,7 @@ def report_of(
         "confidence": CONFIDENCE,
         "micro_f1": figure("f1", ALL_LABELS),
         "rows_right": figure("precision", WHOLE_ROWS),
+        **(of_single if labels.is_single else {}),
         "labels": {
             name: {measure: figure(measure, column) for measure in ("count", "precision", "recall")}
             for column, name in enumerate(labels.names)

@@ -11,7 +11,7 @@ from askwise.models.features import Bools, Floats, Ints
 from askwise.models.lessons import Lessons
 from askwise.models.posterior import PosteriorModel
 from askwise.service.core.prediction.rules import RuleKeeper, keeper_of
-from askwise.service.core.prediction.thresholds import Evidence, threshold_for
+from askwise.service.core.prediction.thresholds import Evidence, normalised, threshold_for
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.settings import Target, target_of
 from askwise.service.errors import InputError
@@ -28,25 +28,30 @@ class Decider:
     unsure_odds: float | None
     evidence: Evidence | None = None  # kept, since it changes only when the model recalibrates
     rules: RuleKeeper | None = None
+    single_label: bool = False
 
     @staticmethod
     def of(
         config: StreamConfig, model: Model, lessons: Lessons, earlier: "Decider | None" = None
     ) -> "Decider":
         targets = tuple(target_of(config.decide, label) for label in config.labels)
-        evidence = None
+        evidence, single = None, config.single_label
         if any(target and target.needs_evidence for target in targets):
-            evidence = Evidence.of(model, lessons, earlier.evidence if earlier else None)
+            evidence = Evidence.of(model, lessons, single, earlier.evidence if earlier else None)
         if earlier and evidence and evidence is earlier.evidence and targets == earlier.targets:
             thresholds, unmet = earlier.thresholds, earlier.unmet
         else:
-            thresholds, unmet = _thresholds(targets, own_thresholds(model, len(targets)), evidence)
+            own = own_thresholds(model, len(targets), single)
+            thresholds, unmet = _thresholds(targets, own, evidence)
         targeted = np.array([target is not None for target in targets], dtype=bool)
-        rules = keeper_of(config.rules, config.labels)
-        return Decider(targets, thresholds, unmet, targeted, config.unsure, evidence, rules)
+        rules = keeper_of(config.rules, config.labels, single)
+        return Decider(targets, thresholds, unmet, targeted, config.unsure, evidence, rules, single)
 
     def decide(self, prediction: Prediction) -> Prediction:
-        probabilities, own = prediction.probabilities, prediction.decisions
+        probabilities, own = self._published(prediction), prediction.decisions
+        if self.single_label:
+            best = np.nan_to_num(probabilities).argmax(axis=1)[:, None]
+            own = (np.arange(own.shape[1]) == best) & ~np.isnan(probabilities)
         decisions, unsure = own, None
         if self.targeted.any():
             decisions = np.where(self.targeted, probabilities > self.thresholds, own)
@@ -55,15 +60,21 @@ class Decider:
         if self.unsure_odds:
             low, high = (_odds_times(self.thresholds, self.unsure_odds**power) for power in (-1, 1))
             unsure = (decisions != own) | ((probabilities > low) & (probabilities < high))
+            if self.single_label:  # the likeliest label can be far below any threshold
+                unsure |= decisions & (probabilities < high)
         return Prediction(probabilities, decisions, unsure)
 
     def undecided(self, prediction: Prediction) -> Prediction:
         """No label, but for those that a rule of exactly one demands."""
-        probabilities = prediction.probabilities
+        probabilities = self._published(prediction)
         decisions = np.zeros(probabilities.shape, bool)
         if self.rules:
             decisions = self.rules.obey(probabilities, decisions, self.thresholds, self.targeted)
         return Prediction(probabilities, decisions)
+
+    def _published(self, prediction: Prediction) -> Floats:
+        own = prediction.probabilities
+        return normalised(own) if self.single_label else own
 
 
 def unsure_table(decider: Decider, prediction: Prediction) -> NDArray[np.int64]:
@@ -101,8 +112,10 @@ def _thresholds(
     return thresholds, unmet
 
 
-def own_thresholds(model: Model, labels: int) -> Floats:
-    """A half stands in where a model does not tell."""
+def own_thresholds(model: Model, labels: int, single_label: bool) -> Floats:
+    """A half stands in where a model does not tell, and where the likeliest label wins."""
+    if single_label:
+        return np.full(labels, 0.5)
     if isinstance(model, DistilledModel):
         return model.calibration.thresholds.astype(float)
     told = model.thresholds() if isinstance(model, PosteriorModel) else 0.5

@@ -11,18 +11,25 @@ from askwise.models.features import Bools, Floats
 from askwise.service.core.prediction.rules import RuleKeeper
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.labels import LabelSet
-from askwise.service.core.state.votes import NOTHING, Judgement, as_targets
+from askwise.service.core.state.votes import NOTHING, Judgement, as_targets, completed
 
 
 class Final(NamedTuple):
     labels: Bools  # rows x labels
     judged: Bools  # those that an answer or the file gave; the others are the model's
     sources: NDArray[np.str_]  # for each row: answer, file, mixed or model
+    single_label: bool
 
     def confidence(self, probabilities: Floats) -> Floats:
         """For each row, the model's chance that all its labels are right. Answers are certain."""
         right = np.nan_to_num(np.where(self.labels, probabilities, 1 - probabilities))
-        return np.asarray(np.where(self.judged, 1.0, right).prod(axis=1, dtype=float))
+        return all_right(np.where(self.judged, 1.0, right), self.single_label)
+
+
+def all_right(right: Floats, single_label: bool) -> Floats:
+    """From each label's chance to be right, each row's. A single label decides the others."""
+    rows = right.min(axis=1) if single_label else right.prod(axis=1, dtype=float)
+    return np.asarray(rows, dtype=float)
 
 
 def final_labels(
@@ -39,6 +46,9 @@ def final_labels(
     """
     corrected = {row for row, each in examples.items() if _is_corrected(each)}
     standing = {row: each for row, each in written.items() if row not in corrected}
+    if labels.is_single:  # a row whose label is retired needs another
+        named = ((row, each) for row, each in standing.items() if each.present & labels.every)
+        standing = {row: completed(each, labels.rules) for row, each in named}
     rows = sorted(examples.keys() | standing.keys())
     own = _table(standing, rows, labels)
     consensus = _table({row: each.consensus for row, each in examples.items()}, rows, labels)
@@ -54,7 +64,7 @@ def final_labels(
     sources = np.full(len(final), "model", dtype="U6")
     kinds = [~np.isnan(own).any(axis=1), known.all(axis=1), in_part]
     sources[rows] = np.select(kinds, ["file", "answer", "mixed"], "model")
-    return Final(final, judged, sources)
+    return Final(final, judged, sources, labels.is_single)
 
 
 def _is_corrected(example: Example) -> bool:

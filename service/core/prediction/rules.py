@@ -25,9 +25,12 @@ _STEPS_A_ROW = 20_000
 
 
 @lru_cache(maxsize=4)
-def keeper_of(texts: tuple[str, ...], labels: tuple[str, ...]) -> "RuleKeeper | None":
+def keeper_of(
+    texts: tuple[str, ...], labels: tuple[str, ...], single_label: bool = False
+) -> "RuleKeeper | None":
     """None if there is no rule."""
-    rules = Rules(read_rules(texts), {name: column for column, name in enumerate(labels)})
+    columns = {name: column for column, name in enumerate(labels)}
+    rules = Rules(read_rules(texts), columns, single_label)
     return RuleKeeper(RuleGraph(rules), labels) if rules else None
 
 

@@ -27,16 +27,27 @@ class Evidence:
     calibration: object  # the model's, which it replaces whenever the evidence changes
     probabilities: Floats  # answers x labels
     truth: Floats  # answers x labels, NaN where not judged
+    single_label: bool
 
     @staticmethod
-    def of(model: Model, lessons: Lessons, earlier: "Evidence | None") -> "Evidence | None":
+    def of(
+        model: Model, lessons: Lessons, single_label: bool, earlier: "Evidence | None"
+    ) -> "Evidence | None":
         """As of the model's last calibration, so the same whatever the batching of the answers."""
         if not isinstance(model, KernelModel):
             return None
         calibration = model.learned().calibration
-        if earlier and earlier.calibration is calibration:
+        if earlier and earlier.calibration is calibration and earlier.single_label == single_label:
             return earlier
-        return Evidence(calibration, *model.learned().calibration_results(lessons))
+        own, truth = model.learned().calibration_results(lessons)
+        return Evidence(calibration, normalised(own) if single_label else own, truth, single_label)
+
+
+def normalised(probabilities: Floats) -> Floats:
+    """Each row sums to 1. What the model refused stays NaN."""
+    shares = probabilities.clip(0, 1).astype(float) + 1e-30
+    totals = np.nansum(shares, axis=1, keepdims=True)
+    return np.asarray(shares / totals, np.result_type(probabilities, np.float32))
 
 
 class Threshold(NamedTuple):

@@ -11,6 +11,7 @@ from askwise.models.distilled import DistilledModel
 from askwise.models.features import Bools, Floats
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import Instance, SparseVector, content_key
+from askwise.service.core.reports.confusions import confusions
 from askwise.service.core.reports.quality import CONFIDENCE, mean_ratio, ratio_difference
 from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.labels import LabelHistory
@@ -116,6 +117,10 @@ def evaluation(
         }
         for each, found, own in zip(models, ratios, places, strict=False)
     ]
+    for each, figures, own in zip(models, reports, places, strict=False):
+        if each.labels.current.is_single:
+            found = confusions(each.decisions[rows][:, own], truth == 1, names, np.ones(len(truth)))
+            figures |= {"accuracy": figures["rows_right"], "confusions": found}
     report = reports[0] | {
         "confidence": CONFIDENCE,
         "rows": len(truth),

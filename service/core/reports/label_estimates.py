@@ -161,8 +161,9 @@ def targets(ledger: Ledger, trained: Trained) -> dict[str, dict[str, Any]]:
     config, decider, found = ledger.config, trained.decider, dict[str, dict[str, Any]]()
     if not decider.targeted.any():
         return found
-    evidence = Evidence.of(trained.model, trained.lessons, decider.evidence)
-    own, by_audits = own_thresholds(trained.model, len(config.labels)), quality(ledger)["labels"]
+    evidence = Evidence.of(trained.model, trained.lessons, decider.single_label, decider.evidence)
+    own = own_thresholds(trained.model, len(config.labels), decider.single_label)
+    by_audits = quality(ledger)["labels"]
 
     def measures(label: int, above: float) -> dict[str, Any]:
         if evidence is None:

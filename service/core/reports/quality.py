@@ -10,8 +10,10 @@ from scipy.special import stdtrit
 
 from askwise.models.features import Floats
 from askwise.service.core.prediction.thresholds import wilson_bounds
+from askwise.service.core.reports.confusions import confusions
 from askwise.service.core.state.config import FEWEST_AUDITS
 from askwise.service.core.state.entries import Asked
+from askwise.service.core.state.labels import LabelSet
 from askwise.service.core.state.ledger import Ledger
 
 CONFIDENCE = 0.9
@@ -103,6 +105,8 @@ def quality(ledger: Ledger) -> dict[str, Any]:
         "macro_labels": 0,
         "labels": {},
     }
+    if ledger.config.single_label:
+        report |= _of_single([] if needed else audits, ledger.labels.current)
     return report if needed else report | _measure(audits, ledger.labels.latest_names)
 
 
@@ -177,6 +181,20 @@ def _measure(audits: Sequence[Audit], names: Sequence[str]) -> dict[str, Any]:
         "hamming_loss": ratio((either - 2 * hits).sum(axis=1), judged),
         "macro_labels": int(common.sum()),
         "labels": {name: row for name, row in labels.items() if row["precision"] or row["recall"]},
+    }
+
+
+def _of_single(audits: Sequence[Audit], labels: LabelSet) -> dict[str, Any]:
+    """An audit that judges only some labels does not tell which one is true."""
+    whole = [audit for audit in audits if audit.judged == len(labels.names)]
+    if len(whole) < FEWEST_CASES:
+        return {"accuracy": None, "confusions": []}
+    predicted = _marks([audit.predicted for audit in whole], labels.numbers) > 0
+    present = _marks([audit.present for audit in whole], labels.numbers) > 0
+    right, weights = (predicted == present).all(axis=1), _weights(whole)
+    return {
+        "accuracy": mean_ratio(1.0 * right, np.ones(len(whole)), weights),
+        "confusions": confusions(predicted, present, labels.names, weights),
     }
 
 

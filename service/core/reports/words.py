@@ -15,11 +15,14 @@ Figure: TypeAlias = Mapping[str, float] | None  # `estimate`, `low` and `high`
 _HEADER = ("label", "rows that truly have it", "precision", "recall")
 _KEY = (
     "Of the rows that were given a label, precision is the share that truly have it. Of those "
-    "that truly have it, recall is the share that were given it. Micro-F1 joins the two over all "
-    "labels, and is 1 when no label is wrong or missing."
+    "that truly have it, recall is the share that were given it."
 )
+_F1 = "Micro-F1 joins the two over all labels, and is 1 when no label is wrong or missing."
+_ACCURACY = "Accuracy is the share of all rows that were given their true label."
+_CONFUSIONS = ("true label", "taken for", "share of the errors", "times seen")
 _RANGES = "A range in brackets holds the true figure about 9 times in 10."
 _MEASURES = {"f1": "micro-F1", "rows": "the share of rows that are exactly right"}
+_MEASURES["accuracy"] = "accuracy"
 _NAMED = 5
 
 
@@ -31,11 +34,13 @@ class Words(NamedTuple):
     notes: list[str]
     verdict: list[str]  # on the targets, if there are any
     accuracy: list[tuple[str, ...]]  # a table, if people have checked an annotator
+    confusions: list[tuple[str, ...]]  # a table, where each row has a single label
 
     def text(self, most_labels: int = 20) -> str:
         """For a terminal."""
-        table, accuracy = (_aligned(each, most_labels) for each in (self.table, self.accuracy))
-        parts = filter(None, (self.findings, table, self.notes, accuracy, self.verdict))
+        tables = self.table, self.confusions, self.accuracy
+        table, confused, accuracy = (_aligned(each, most_labels) for each in tables)
+        parts = filter(None, (self.findings, table, confused, self.notes, accuracy, self.verdict))
         return "\n\n".join("\n".join(map(printable, part)) for part in parts)
 
 
@@ -54,12 +59,24 @@ def in_words(report: Report) -> Words:
         f"Micro-F1: {spelled(report['micro_f1'])}",
         f"Rows with exactly the right labels: {spelled(report['rows_right'], '%')}",
     ]
+    if is_single := "accuracy" in report:
+        findings = [f"Accuracy: {spelled(report['accuracy'], '%')}"]
     table = [
         (name, spelled(row["count"], "rows"), spelled(row["precision"]), spelled(row["recall"]))
         for name, row in commonest_first(report)
     ]
-    notes = [_KEY, _RANGES, *(_basis(report) if "checks" in report else ())]
-    return Words(findings, [_HEADER, *table], notes, list(_verdict(report)), _accuracy(report))
+    key = f"{_KEY} {_ACCURACY if is_single else _F1}"
+    notes = [key, _RANGES, *(_basis(report) if "checks" in report else ())]
+    verdict = list(_verdict(report))
+    return Words(findings, [_HEADER, *table], notes, verdict, _accuracy(report), _confused(report))
+
+
+def _confused(report: Report) -> list[tuple[str, ...]]:
+    rows = [
+        (each["true"], each["predicted"], f"{each['share']:.0%}", f"{each['rows']:,}")
+        for each in report.get("confusions", ())[:_NAMED]
+    ]
+    return [_CONFUSIONS, *rows] if rows else []
 
 
 def _accuracy(report: Report) -> list[tuple[str, ...]]:

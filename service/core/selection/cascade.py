@@ -10,6 +10,7 @@ import numpy as np
 from askwise.models.base import Prediction
 from askwise.models.features import Bools, Floats, Ints
 from askwise.service.core.batch import Batch
+from askwise.service.core.prediction.final import all_right
 from askwise.service.core.reports.agreement import Agreement
 from askwise.service.core.selection.chances import LEAST_CHANCE, risks_and_chances
 from askwise.service.core.selection.repeats import propose_repeats
@@ -80,7 +81,7 @@ class Cascade:
 
     def _draw(self, pool: Batch, prediction: Prediction, trained: Trained) -> tuple[Floats, ...]:
         """Each row's doubt, risk, chance and lot."""
-        config, doubts = self._ledger.config, _doubts(prediction)
+        config, doubts = self._ledger.config, _doubts(prediction, trained.labels.is_single)
         assert config.agreement
         labels = prediction.decisions.sum(axis=1)
         risks, chances = risks_and_chances(self.agreement, config.agreement, doubts, labels)
@@ -139,11 +140,11 @@ def _refused(prediction: Prediction) -> Bools:
     return np.asarray(np.isnan(prediction.probabilities).any(axis=1))
 
 
-def _doubts(prediction: Prediction) -> Floats:
+def _doubts(prediction: Prediction, single_label: bool) -> Floats:
     """For each row, the model's own chance that any of its labels is wrong."""
     probabilities = prediction.probabilities
     right = np.nan_to_num(np.where(prediction.decisions, probabilities, 1 - probabilities))
-    return np.asarray(1 - right.clip(0, 1).prod(axis=1, dtype=float))
+    return 1 - all_right(right.clip(0, 1), single_label)
 
 
 def _lots(ids: Sequence[str], seed: int) -> Floats:

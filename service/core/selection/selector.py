@@ -250,7 +250,7 @@ def first_queries(
     if trained.decider.targeted.any():
         published = trained.suggest(chosen.features)
         decided = named_where(published.decisions, published.probabilities, names)
-    keeper = keeper_of(ledger.config.rules, ledger.config.labels)
+    keeper = keeper_of(ledger.config.rules, ledger.config.labels, ledger.config.single_label)
     if keeper and trained.labels is not ledger.labels.current:  # it has yet to hear of these rules
         named = ((keeper.around(labels, shown, {}), shown) for labels, shown in named)
     if ledger.labels.current.decided_as_in(trained.labels) != ledger.labels.current.every:

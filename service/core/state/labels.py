@@ -23,6 +23,10 @@ class LabelSet(NamedTuple):
         """The labels for which a measurement of the other's decisions holds for these too."""
         return frozenset(n for n, how in self.decided_by.items() if other.decided_by.get(n) == how)
 
+    @property
+    def is_single(self) -> bool:
+        return self.rules.single_label
+
     def judged(self, judgement: Judgement) -> dict[str, bool]:
         """Whether each of these labels applies, leaving out those that were not judged."""
         pairs = zip(self.names, self.numbers, strict=True)
@@ -50,8 +54,8 @@ def _decided_by(
 ) -> dict[int, object]:
     """A description is left out, since it moves decisions no more than a few answers do."""
     model = [getattr(config, name) for name in MODEL_SETTINGS if name not in LABEL_TEXTS]
-    bound = {(rule.kind, rule.labels) for rule in rules.each}
-    ruled = {number for _, labels in bound for number in labels}
+    bound = {(rule.kind, rule.labels, rules.single_label) for rule in rules.each}
+    ruled = {number for rule in rules.each for number in rule.labels}
     return {
         number: (model, target_of(config.decide, name), number in ruled and bound)
         for name, number in numbers.items()
@@ -79,7 +83,7 @@ class LabelHistory:
         numbers = tuple(by_key.values())
         columns = {number: column for column, number in enumerate(numbers)}
         by_name = dict(zip(names, numbers, strict=True))
-        rules = Rules(read_rules(config.rules), by_name)
+        rules = Rules(read_rules(config.rules), by_name, config.single_label)
         how = _decided_by(config, by_name, rules)
         self.current = LabelSet(
             names, numbers, frozenset(numbers), by_key, by_name, columns, rules, how

@@ -83,7 +83,8 @@ class Results:
         if not self.is_on:
             self.waiting, self._changes = {}, []
             return
-        if before.rules != config.rules or not {*before.labels} <= {*config.labels}:
+        ruled_alike = (before.rules, before.single_label) == (config.rules, config.single_label)
+        if not ruled_alike or not {*before.labels} <= {*config.labels}:
             # The journal does not tell which labels the model filled in.
             for id_, example in ledger.examples.by_id.items():
                 if not ledger.is_whole(example.consensus):

@@ -180,13 +180,16 @@ def edited_rules(
             hint = did_you_mean(str(rule), config.rules)
             raise InputError(f"--drop-rule: there is no rule {quoted(str(rule))}{hint}")
     rules = matched([*kept.values(), *add])
-    check_rules(rules, config.labels)
+    check_rules(rules, config.labels, config.single_label)
     return rules
 
 
-def check_rules(texts: tuple[str, ...], labels: Sequence[str]) -> None:
+def check_rules(texts: tuple[str, ...], labels: Sequence[str], single_label: bool = False) -> None:
     """Refuses rules that no set of labels obeys, or under which some label can never apply."""
     rules, numbers = read_rules(texts), {name: number for number, name in enumerate(labels)}
+    if single_label:
+        _check_single(rules, labels)
+        return
     if len({name for rule in rules for name in rule.labels}) > MAX_RULED_LABELS:
         raise InputError(f"rules: they may name at most {MAX_RULED_LABELS:,} labels")
     graph = RuleGraph(Rules(rules, numbers))
@@ -202,6 +205,19 @@ def check_rules(texts: tuple[str, ...], labels: Sequence[str]) -> None:
     culprits = _to_blame(rules, numbers, number)
     more = f" and {len(culprits) - _RULES_NAMED} more" * (len(culprits) > _RULES_NAMED)
     raise InputError(f"rules: {fault}: {'; '.join(map(str, culprits[:_RULES_NAMED]))}{more}")
+
+
+def _check_single(rules: list[Rule], labels: Sequence[str]) -> None:
+    if not 2 <= len(labels) <= MAX_RULED_LABELS:
+        raise InputError(f"single_label needs 2 to {MAX_RULED_LABELS:,} labels")
+    for rule in rules:
+        if rule.kind == "implies" or (
+            rule.kind == "exactly_one" and len(rule.labels) < len(labels)
+        ):
+            raise InputError(
+                f"with single_label, some label could never apply under {quoted(str(rule))}: "
+                "drop that rule, or turn single_label off"
+            )
 
 
 def _impossible(graph: RuleGraph) -> int | None:

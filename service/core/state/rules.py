@@ -2,7 +2,7 @@
 
 A rule is `a implies b`, `at most one of a, b` or `exactly one of a, b`. Once it is bound to a
 stream, its labels are given by their numbers. In `RuleGraph`, a set of labels is an integer, with a
-bit for each label that some rule names.
+bit for each label that some rule names. `single_label` is the rule of exactly one of all labels.
 """
 
 import re
@@ -18,6 +18,7 @@ Kind = Literal["implies", "at_most_one", "exactly_one"]
 
 MAX_RULES_BYTES = 50_000  # every query carries them all
 _FORMS = "'A implies B', 'at most one of A, B' or 'exactly one of A, B'"
+_SINGLE = "exactly one label"
 _QUOTED = re.compile(r'(?<![^\s,;])"(?:[^"\\]|\\.)*"')
 _GROUP = re.compile(r"(at\s+most|exactly)\s+one\s+of\s", re.IGNORECASE)
 _IMPLIES = r"(?<=\s)implies(?=\s)"
@@ -109,9 +110,16 @@ class Bound(NamedTuple):
 
 
 class Rules:
-    def __init__(self, rules: Iterable[Rule] = (), numbers: Mapping[str, int] | None = None):
+    def __init__(
+        self,
+        rules: Iterable[Rule] = (),
+        numbers: Mapping[str, int] | None = None,
+        single_label: bool = False,
+    ):
         """`revised` records no rule with an unknown name, and a fold must not raise at one."""
-        known = numbers or {}
+        known, self.single_label = numbers or {}, single_label
+        if single_label:  # any other rule that `revised` lets stand follows from this one
+            rules = [Rule("exactly_one", tuple(known))]
         self.each = tuple(
             Bound(rule.kind, tuple(known[name] for name in rule.labels), rule)
             for rule in rules
@@ -123,12 +131,15 @@ class Rules:
 
     def completed(self, present: Numbers, judged: Numbers) -> tuple[Numbers, Numbers] | None:
         """With all that follows from the answer, or None if it breaks a rule."""
+        if self.single_label and present and present.isdisjoint(self.each[0].labels):
+            return frozenset(), frozenset()  # its label is retired, so it tells of no other
         yes, no = set(present), set(judged - present)
         return None if self._infer(yes, no) else (frozenset(yes), frozenset(yes | no))
 
     def broken(self, present: Numbers, judged: Numbers) -> list[str]:
         """The rules that the answer breaks, by itself or by what follows from it."""
-        return [str(rule.written) for rule in self.violated(present, judged)]
+        violated = self.violated(present, judged)
+        return [_SINGLE if self.single_label else str(rule.written) for rule in violated]
 
     def violated(self, present: Numbers, judged: Numbers) -> list[Bound]:
         return self._infer(set(present), set(judged - present))

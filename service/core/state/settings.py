@@ -219,6 +219,9 @@ class RecordedSettings:
             check=_distinct_labels,
         ),
     ] = ()
+    single_label: Annotated[
+        bool, Setting("Each instance has exactly one of the labels.", affects="decisions")
+    ] = False
     label_descriptions: Annotated[
         dict[str, str],
         Setting(

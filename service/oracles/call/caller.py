@@ -16,7 +16,7 @@ from askwise.service.core.state.answers import Annotation
 from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, did_you_mean, quoted
 from askwise.service.oracles.call.failures import Again, WrongReturn, redacted
-from askwise.service.serialization.queries import QueryFields
+from askwise.service.serialization.queries import QueryFields, is_single
 
 Function: TypeAlias = Callable[[QueryFields], object]
 
@@ -88,6 +88,7 @@ class Caller:
                 task = asyncio.run_coroutine_threadsafe(_outcome(value), self._loop)
                 call.cancelled.add_done_callback(lambda _: task.cancel())
                 value = task.result().result()
+            value = [value] if isinstance(value, str) and is_single(query) else value
             call.future.set_result(checked(value, query["label_set"]))
         except BaseException as error:  # sys.exit() in the function is a failure like any other
             call.future.set_exception(error)

@@ -18,7 +18,7 @@ from askwise.service.serialization.answers import (
     key_answered,
 )
 from askwise.service.serialization.label_studio import task_of
-from askwise.service.serialization.queries import Key, QueryFields, is_expired, key_of
+from askwise.service.serialization.queries import Key, QueryFields, is_expired, is_single, key_of
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 
@@ -107,7 +107,8 @@ class LabelStudioOracle(SessionOracle):
         ][:_TASKS_AN_IMPORT]
         if not lacking:
             return False
-        project.offer(name for query in lacking for name in query["label_set"])
+        names = (name for query in lacking for name in query["label_set"])
+        project.offer(names, is_single(lacking[-1]))
         self._import(project, lacking)
         return len(lacking) == _TASKS_AN_IMPORT
 

@@ -49,23 +49,27 @@ class LabellingConfig:
             for text in self._root.iter("Text")
             if (field := re.fullmatch(r"\$(\w+)", text.get("value", "")))
         }
-        fitting = [
-            each
-            for each in self._root.iter("Choices")
-            if each.get("choice") == "multiple" and each.get("toName") in texts
-        ]
+        every = [each for each in self._root.iter("Choices") if each.get("toName") in texts]
+        fitting = [each for each in every if each.get("choice") == "multiple"] or every
         if len(fitting) > 1:
             fitting = [each for each in fitting if each.get("name") == "labels"]
         if len(fitting) != 1:
             raise InputError(f"{project} {_NEEDS}")
-        self._choices = fitting[0]
+        self._choices, self._project = fitting[0], project
         to_name = self._choices.attrib["toName"]
         self.form = Form(self._choices.get("name", ""), to_name, texts[to_name])
 
-    def offering(self, labels: Iterable[str]) -> str | None:
-        """The config with a choice for each of these too, or None if it lacks none."""
+    def offering(self, labels: Iterable[str], single_label: bool) -> str | None:
+        """The config with a choice for each of these too, or None if it needs no change."""
+        takes_one = self._choices.get("choice") != "multiple"
         if self._choices.get("value") == "$choices":
-            return None
+            if takes_one == single_label:
+                return None
+            self._choices.set("choice", "single-radio" if single_label else "multiple")
+            self._choices.set("required", str(single_label).lower())
+            return ElementTree.tostring(self._root, encoding="unicode")
+        if takes_one and not single_label:
+            raise InputError(f"{self._project} {_NEEDS}")
         offered = {each.get("alias") or each.get("value") for each in self._choices.iter("Choice")}
         lacking = [name for name in dict.fromkeys(labels) if name not in offered]
         for name in lacking:
@@ -83,11 +87,11 @@ class Project:
         self._path = f"projects/{self.id}/"
         self.form = self._config().form
 
-    def offer(self, labels: Iterable[str]) -> None:
+    def offer(self, labels: Iterable[str], single_label: bool) -> None:
         """The config is read afresh, since the team may have edited it."""
         config = self._config()
         self.form = config.form
-        if xml := config.offering(labels):
+        if xml := config.offering(labels, single_label):
             self._api.call("PATCH", self._path, {"label_config": xml})
 
     def add(self, tasks: Sequence[Json]) -> None:

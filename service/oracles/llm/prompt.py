@@ -9,7 +9,7 @@ from typing import NamedTuple
 from askwise.service.core.instance import Json
 from askwise.service.oracles.call.caller import checked
 from askwise.service.oracles.call.failures import WrongReturn
-from askwise.service.serialization.queries import QueryFields, as_object, leaves
+from askwise.service.serialization.queries import QueryFields, as_object, is_single, leaves
 from askwise.service.settings.settings import LlmSettings
 
 _TASK = (
@@ -19,6 +19,10 @@ _TASK = (
 _REPLY = (
     'Reply with one JSON object and nothing else. Its "labels" is the list of all the labels '
     "that apply, spelt as above, and is empty if none does."
+)
+_REPLY_SINGLE = (
+    'Reply with one JSON object and nothing else. Its "labels" is a list of exactly one label, '
+    "the one that fits best, spelt as above."
 )
 _UNSURE = 'Its "unsure" is false, or true if you cannot tell and a person should decide.'
 _RULES = {
@@ -75,6 +79,8 @@ def prompt_for(
     messages.append({"role": "user", "content": _cut(item_of(query.get("instance")), characters)})
     fields: Json = {"labels": {"type": "array", "items": {"type": "string", "enum": names}}}
     fields["labels"]["maxItems"] = len(names)  # or a small model may repeat itself without end
+    if is_single(query):
+        fields["labels"] |= {"minItems": 1, "maxItems": 1}
     if settings.allow_unsure:
         fields["unsure"] = {"type": "boolean"}
     closed = {"required": list(fields), "additionalProperties": False}
@@ -122,8 +128,9 @@ def _task(query: QueryFields, settings: LlmSettings) -> str:
         words = f" (typical words: {', '.join(keywords[name])})" if name in keywords else ""
         labels.append(f"- {_json(name)}{meaning}{words}")
     rules = (f"{_RULES[r['kind']]}: {_json(r['labels'])}." for r in query.get("rules") or ())
-    reply = f"{_REPLY} {_UNSURE}" if settings.allow_unsure else _REPLY
-    parts = _TASK, "\n".join(labels), "\n".join(rules), settings.instructions.strip(), reply
+    ruled, reply = ("", _REPLY_SINGLE) if is_single(query) else ("\n".join(rules), _REPLY)
+    reply += f" {_UNSURE}" * settings.allow_unsure
+    parts = _TASK, "\n".join(labels), ruled, settings.instructions.strip(), reply
     return "\n\n".join(filter(None, parts))
 
 

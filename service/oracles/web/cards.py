@@ -83,7 +83,8 @@ def _content(instance: Json) -> Json:
 
 
 def _rules(ledger: Ledger) -> list[Json]:
-    return [rule.written._asdict() for rule in ledger.labels.current.rules.each]
+    marked = {"single": True} if ledger.config.single_label else {}
+    return [rule.written._asdict() | marked for rule in ledger.labels.current.rules.each]
 
 
 def _is_image(value: object) -> bool:

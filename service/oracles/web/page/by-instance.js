@@ -7,10 +7,10 @@ import { $, el, main, notify } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { onErasure } from "./erasures.js";
 import { frame, UNDO_DEPTH } from "./frame.js";
-import { allowAGlance } from "./glance.js";
+import { allowAGlance, unseen } from "./glance.js";
 import { newLabelButton } from "./new-label.js";
 import { Picker } from "./picker.js";
-import { fault, NOTHING_TICKED, Objection } from "./rules.js";
+import { fault, isSingle, nothingTicked, Objection } from "./rules.js";
 
 const HELD = 2; // the one on show, and the next
 const REVISITING = "Your earlier answer stands until you save another. Skip withdraws it.";
@@ -29,7 +29,7 @@ const labelsOf = (query) =>
   }));
 
 export class ByInstance {
-  #picker = new Picker(() => this.#drafts.tick(this.#current, this.#picker.judged));
+  #picker = new Picker(() => this.#drafts.tick(this.#current, this.#picker.judged), { isReady: () => !unseen(), save: () => this.save() });
   #objection = new Objection();
   #session;
   #drafts;
@@ -82,6 +82,7 @@ export class ByInstance {
     if (!query) return $("query").replaceChildren();
     const note = query.revisited && el("p", { class: "revisiting" }, REVISITING);
     $("query").replaceChildren(el("div", { class: "heading" }, heading(query)), note || "", content(query));
+    $("picker").querySelector("h2").textContent = isSingle(query.rules) ? "Which label applies?" : "Which labels apply?";
     this.#picker.start(startingTicks(query, this.#drafts.of(query)), labelsOf(query), query.rules);
     if (this.#picker.searchable && HAS_MOUSE) this.#picker.search({ preventScroll: true });
     else main.focus({ preventScroll: true });
@@ -100,7 +101,7 @@ export class ByInstance {
   save() {
     const labels = this.#picker.ticked;
     if (labels.length) this.#answer({ labels });
-    else notify(NOTHING_TICKED);
+    else notify(nothingTicked(this.#current.rules));
   }
 
   none() {

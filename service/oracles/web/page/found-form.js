@@ -5,11 +5,12 @@ import { button, el } from "./dom.js";
 import { allowAGlance, once, unseen } from "./glance.js";
 import { sendKeysTo } from "./keys.js";
 import { Picker } from "./picker.js";
-import { fault, NOTHING_TICKED, Objection } from "./rules.js";
+import { fault, isSingle, nothingTicked, Objection } from "./rules.js";
 
 export class FoundForm {
   picker = new Picker(() => this.#keepTicks());
   #problem = el("p", { class: "problem", role: "alert" });
+  #none = button("None applies", once(() => this.#answer([])));
   #withdraw = button("Withdraw", once(() => this.#onAnswer(null)));
   #objection = new Objection();
   #rules = [];
@@ -20,8 +21,7 @@ export class FoundForm {
   constructor(onAnswer) {
     this.#onAnswer = onAnswer;
     const save = button("Save", once(() => this.enter()), { class: "primary" });
-    const none = button("None applies", once(() => this.#answer([])));
-    const buttons = el("div", { class: "buttons" }, save, none, this.#withdraw);
+    const buttons = el("div", { class: "buttons" }, save, this.#none, this.#withdraw);
     this.node = el("div", { id: "found-ticks", tabindex: -1 }, this.picker.node, this.#problem, buttons);
     sendKeysTo(this);
   }
@@ -36,6 +36,7 @@ export class FoundForm {
 
   offer({ labels, rules }) {
     this.#rules = rules;
+    this.#none.hidden = isSingle(rules);
     this.picker.offer(labels.map(described), rules);
   }
 
@@ -49,7 +50,7 @@ export class FoundForm {
 
   enter() {
     if (this.picker.ticked.length) this.#answer(this.picker.ticked);
-    else this.complain(NOTHING_TICKED);
+    else this.complain(nothingTicked(this.#rules));
   }
 
   // On the item, so that they outlast a look at another.

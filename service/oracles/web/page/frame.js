@@ -2,6 +2,7 @@
 
 import { $, counted } from "./dom.js";
 import { ANSWER_BUTTONS } from "./glance.js";
+import { isSingle } from "./rules.js";
 
 export const UNDO_DEPTH = 100;
 
@@ -18,6 +19,7 @@ export function frame(section, session, canUndo, forWhat = "") {
   $(section).hidden = empty;
   $("empty").hidden = !empty;
   [$("empty").querySelector("h1").textContent, $("empty-why").textContent] = whyEmpty(session, forWhat);
+  if (!empty) $("none").hidden = section === "instance" && isSingle(session.queries[0].rules);
   enableButtons(!empty, canUndo);
 }
 

@@ -1,6 +1,7 @@
 // The keyboard. A button with `data-key` is pressed by that key. The rest goes to the first of these that has a
 // use for it: the `picker` on show, the form that has the focus, and the view. They may have the methods `enter`,
 // `escape`, `arrow`, `digit`, `search`, and `typeAhead`, which says whether it has moved the focus to a search box.
+// `choose` takes a digit even from that box.
 
 export const DIGITS = 9;
 const ARROWS = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
@@ -40,7 +41,9 @@ function action(event, view) {
   if (key === "Escape") return use("escape");
   if (key in ARROWS) return browserWantsArrow(event) ? null : use("arrow", ARROWS[key]);
   if (altKey) return shortcut(event);
-  if (target.matches(FIELDS)) return null;
+  const chosen = /^[1-9]$/.test(key) && use("choose", key - 1);
+  if (target.matches(FIELDS)) return target.matches(".find") ? chosen : null;
+  if (chosen) return chosen;
   if (key === "/") return use("search");
   if (isText(event) && use("typeAhead", event)?.()) return null; // the browser then types the key into the box
   if (digitOf(event)) return use("digit", digitOf(event) - 1);

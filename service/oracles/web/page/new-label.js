@@ -17,7 +17,7 @@ const form = el(
   el("label", {}, "Name", name),
   el("label", {}, "Description: when does it apply?", description),
   el("label", {}, "Keywords, with commas between them", keywords),
-  el("p", { class: "muted" }, "Everyone on this stream gets the label. Earlier answers leave it unjudged."),
+  el("p", { class: "muted" }, "Everyone on this stream gets the label. Earlier answers leave it unjudged, or keep their single label."),
   problem,
   el("div", { class: "buttons" }, add, cancel),
 );

@@ -2,7 +2,7 @@
 
 import { button, checkbox, el, moveFocus, number } from "./dom.js";
 import { DIGITS } from "./keys.js";
-import { toggled } from "./rules.js";
+import { isSingle, toggled } from "./rules.js";
 import { matching } from "./typing.js";
 
 const MOST_SHOWN = 60;
@@ -15,6 +15,7 @@ export class Picker {
   #more = el("p", { class: "more muted" });
   node = el("div", { class: "picker", tabindex: -1 }, this.#finder, this.#rows, this.#more);
   #onChange;
+  #answering;
   #labels = [];
   #rules = [];
   #ticked = new Set();
@@ -22,8 +23,9 @@ export class Picker {
   #shown = [];
   #cursor = 0;
 
-  constructor(onChange) {
-    this.#onChange = onChange;
+  // With `answering`, choosing a single label is the whole answer. It has the methods `isReady` and `save`.
+  constructor(onChange, answering) {
+    [this.#onChange, this.#answering] = [onChange, answering];
     this.#find.addEventListener("input", () => this.#list());
   }
 
@@ -43,7 +45,7 @@ export class Picker {
   // What the keys do just now, as keys.js names them.
   get keys() {
     const always = { digit: (place) => this.#toggle(this.#shown[place]), typeAhead: () => this.searchable && this.search() };
-    if (!this.#searching) return { ...always, arrow: (step) => moveFocus(this.#rows, step) };
+    if (!this.#searching) return { ...always, choose: this.#numbered && always.digit, arrow: (step) => moveFocus(this.#rows, step) };
     return { ...always, arrow: (step) => this.#moveCursor(step), enter: () => this.#takeMatch(), escape: () => this.#clearSearch() };
   }
 
@@ -55,6 +57,7 @@ export class Picker {
     const standing = ({ name, weight = 0 }) => (this.searchable ? this.#ticked.has(name) + weight : 0);
     this.#ordered = [...labels].sort((a, b) => standing(b) - standing(a));
     this.#finder.hidden = !this.searchable;
+    this.node.classList.toggle("single", isSingle(rules));
     if (!this.searchable) this.#find.value = "";
     this.#list();
     if (hadFocus) this.node.focus({ preventScroll: true });
@@ -77,6 +80,12 @@ export class Picker {
     return this.#find.value.trim() !== "";
   }
 
+  // Whether digits choose from the top of a long list too, as they can where no name begins with one.
+  get #numbered() {
+    const isLong = this.searchable && !this.#searching;
+    return isLong && isSingle(this.#rules) && !this.#labels.some(({ name }) => /^\d/.test(name));
+  }
+
   #clearSearch() {
     this.#find.value = "";
     this.#list();
@@ -85,7 +94,7 @@ export class Picker {
   // Whoever types a label wants it, even if it is ticked already.
   #takeMatch() {
     const match = this.#shown[this.#cursor];
-    if (this.#ticked.has(match?.name)) this.#clearSearch();
+    if (this.#ticked.has(match?.name) && !isSingle(this.#rules)) this.#clearSearch();
     else this.#toggle(match);
   }
 
@@ -97,8 +106,12 @@ export class Picker {
 
   #toggle(label) {
     if (!label) return;
-    this.#ticked = toggled(this.#rules, this.#ticked, label.name);
+    const single = isSingle(this.#rules);
+    const answering = single && this.#answering;
+    if (answering && !answering.isReady()) return this.#mark();
+    this.#ticked = single ? new Set([label.name]) : toggled(this.#rules, this.#ticked, label.name);
     this.#onChange();
+    if (answering) return answering.save();
     if (!this.#searching) return this.#mark();
     this.#clearSearch();
     this.search();
@@ -109,20 +122,21 @@ export class Picker {
     const hidden = matches.length - MOST_SHOWN;
     this.#shown = matches.slice(0, MOST_SHOWN);
     this.#cursor = 0;
-    this.#rows.replaceChildren(...this.#shown.map((label, place) => this.#row(label, place)));
+    const keyed = !this.searchable || this.#numbered ? DIGITS : 0;
+    this.#rows.replaceChildren(...this.#shown.map((label, place) => this.#row(label, place < keyed && place + 1)));
     this.#rows.scrollTop = 0;
     this.#more.textContent = hidden > 0 ? `${number(hidden)} more: type to find them.` : matches.length ? "" : "No label matches.";
     this.#mark();
   }
 
-  #row(label, place) {
+  #row(label, key) {
     const hint = label.hint && el("span", { class: "hint" }, ` ${label.hint}`);
     return el(
       "label",
       { class: "option" },
       checkbox(false, () => this.#toggle(label)),
       el("span", {}, el("b", { dir: "auto" }, label.name), hint, el("small", { dir: "auto" }, label.description)),
-      !this.searchable && el("kbd", { "aria-hidden": true }, place + 1),
+      key && el("kbd", { "aria-hidden": true }, key),
     );
   }
 

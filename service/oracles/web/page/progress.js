@@ -50,11 +50,14 @@ function model({ status }) {
 
 function quality({ status }) {
   if (!status) return null;
-  const { needed, audits, micro_f1, macro_f1, macro_labels, hamming_loss } = status.quality;
+  const { needed, audits, micro_f1, macro_f1, macro_labels, hamming_loss, accuracy, confusions = [] } = status.quality;
   const lack = status.config.audit_share ? `${needed} more answers to audits are needed` : "audits are turned off";
   const advice = status.quality_advice.map((line) => note(`${line[0].toUpperCase()}${line.slice(1).replaceAll("`", "")}.`));
+  const [name, chief] = status.config.single_label ? ["accuracy", accuracy] : ["micro-F1", micro_f1];
+  const confused = (each) => note(`“${each.true}” is taken for “${each.predicted}” in ${Math.round(100 * each.share)}% of the errors.`);
   const measures = [
-    el("p", { class: "figure" }, micro_f1 && el("b", {}, micro_f1.estimate.toFixed(2)), ` micro-F1 ${span(micro_f1)}`),
+    el("p", { class: "figure" }, chief && el("b", {}, chief.estimate.toFixed(2)), ` ${name} ${span(chief)}`),
+    ...confusions.slice(0, 3).map(confused),
     note(`Macro-F1: ${estimate(macro_f1)}${macro_f1 ? `, over ${number(macro_labels)} of the labels` : ""}.`),
     note(`Hamming loss: ${estimate(hamming_loss, 4)}.`),
     note(`With 90% intervals, from ${audits} recent audits: queries drawn at random from the stream.`),

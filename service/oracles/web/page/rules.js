@@ -2,6 +2,9 @@
 
 const quoted = (names) => names.map((name) => `“${name}”`);
 
+// Whether the stream gives each instance a single label.
+export const isSingle = (rules) => rules.some(({ single }) => single);
+
 // These labels with all that they imply, or with `down`, all that imply them.
 function chain(rules, names, down = false) {
   const reached = new Set(names);
@@ -36,7 +39,7 @@ function broken(rules, judged) {
   }
 }
 
-export const NOTHING_TICKED = "Tick a label, or choose “None applies”.";
+export const nothingTicked = (rules) => (isSingle(rules) ? "Choose a label." : "Tick a label, or choose “None applies”.");
 
 // Holds back an answer that breaks a rule, but once only, since the annotator may know better than the rule.
 export class Objection {
