@@ -112,7 +112,10 @@ class RowReader:
         by_name = self._by_name or (ledger.width is None and known)
         table.require(shared := shared_names(known), _LEARNED)
         names = [name for name in table.names if name != id_column or name in (*shared, "text")]
-        if not by_name and names and table.is_numeric(names):
+        # A model of vectors alone would give every row of named values the same labels.
+        only_vectors = known and all(each.width and each.text is None for each in known)
+        needs_numbers = only_vectors and "features" not in names
+        if not by_name and names and (needs_numbers or table.is_numeric(names)):
             self._offered = names, None
             return _checked(table.numbers(names))
         if not (names := [name for name in names if name != "id" or name in shared]):

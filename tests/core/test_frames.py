@@ -150,6 +150,13 @@ def test_a_model_of_dicts_or_texts_needs_their_names_in_a_table():
                 model.predict(pl.DataFrame(MIXED).rename({name: "other"}))
 
 
+def test_a_model_of_arrays_takes_only_numbers_from_a_table():
+    found = taught(rows := np.c_[SIZES])
+    assert (found.predict(pl.DataFrame({"features": rows})) == found.predict(rows)).all()
+    with pytest.raises(InputError, match="numbers in column 'ticket'"):
+        found.predict(pd.DataFrame({"ticket": TICKETS, "size": SIZES}))
+
+
 def test_a_refused_table_fixes_no_columns():
     with pytest.raises(InputError, match="infinite"):
         (found := learner()).query(pl.DataFrame({"other": [np.inf], "plan": ["pro"]}))
