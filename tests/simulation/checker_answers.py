@@ -37,16 +37,19 @@ def with_judgements(evidence):
         if answer.fault or (name := f"i{answer.serial}") in evidence.erased:
             continue
         revision = read_under.get(key := (evidence.id_of(name), *source))
-        if revision is None and may_be_refused(answer, evidence):
+        # An answer that a backup recorded is in no entry. It was read under its query's labels,
+        # if they have all that it names, by an old name or a new one.
+        asked = asked_under.get(key[0], ())
+        named = _by_first_names(dict.fromkeys(answer.said)).keys()
+        fits = bool(asked) and named <= _by_first_names(dict.fromkeys(asked)).keys()
+        if revision is None and not fits and may_be_refused(answer, evidence):
             yield answer, None
         elif answer.annotator == RETRACTED and key in retracted:
             yield answer, {}
         elif isinstance(answer.said, dict):
             yield answer, _by_first_names(answer.said)
         else:
-            # An answer that only a backup recorded is in no entry.
-            likely = asked_under.get(key[0], evidence.labels)
-            likely = likely if set(answer.said) <= set(likely) else evidence.labels
+            likely = asked if fits else evidence.labels
             offered = answer.label_set or label_sets.get(revision, likely)
             denied = _by_first_names(dict.fromkeys(offered, False))
             yield answer, denied | _by_first_names(dict.fromkeys(answer.said, True))

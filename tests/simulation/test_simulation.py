@@ -41,6 +41,13 @@ def test_the_promises_hold(quick):
     assert [event for event in EVENTS if total[event] < fewest] == [], "too rare to prove anything"
 
 
+@pytest.mark.parametrize("seed", [404549, 409224, 411322, 411641])
+def test_an_answer_that_only_a_backup_recorded_is_read_under_the_labels_of_its_query(seed):
+    violations, happened = run_seed(seed)
+    assert happened["restore"] and happened["changed labels"]
+    assert violations == []
+
+
 @pytest.mark.parametrize("seed", [304570, 307762])
 def test_a_cascade_counts_a_new_topic_once_after_its_first_reader_failed_to_commit(seed):
     violations, happened = run_seed(seed)
