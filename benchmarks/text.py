@@ -42,12 +42,23 @@ def names_for(contender, labels, seed):
     return labels
 
 
-def learning_curve(texts, contender, seed, options):
-    """Rows of answers, micro-F1 and macro-F1. A seed draws the stream; the held-out rows stay."""
-    held = min(HELD_OUT, len(texts.X) // 3)
-    unseen, truth, rounds = texts.X[:held], texts.Y[:held], options.answers // AT_ONCE
+def split(texts, answers, seed):
+    """The held-out texts and their labels, which no seed changes, and pools x the stream's rows."""
+    held, rounds = min(HELD_OUT, len(texts.X) // 3), answers // AT_ONCE
     pool = min(LARGEST_POOL, (len(texts.X) - held) // rounds)
     stream = np.random.default_rng(seed).permutation(range(held, len(texts.X)))[: pool * rounds]
+    return texts.X[:held], texts.Y[:held], stream.reshape(rounds, pool)
+
+
+def f1s(truth, said):
+    occurring = truth.any(axis=0)
+    return micro_f1(truth, said), macro_f1(truth[:, occurring], said[:, occurring])
+
+
+def learning_curve(texts, contender, seed, options):
+    """Rows of answers, micro-F1 and macro-F1."""
+    unseen, truth, pools = split(texts, options.answers, seed)
+    stream, pool = pools.ravel(), pools.shape[1]
     steps = [answers for answers in SCORED_AT if answers <= options.answers]
 
     def by_askwise():
@@ -59,18 +70,14 @@ def learning_curve(texts, contender, seed, options):
                 yield learner.predict(unseen)
 
     def by_minilm():
-        asked = stream.reshape(rounds, pool)[:, :AT_ONCE].ravel()
+        asked = pools[:, :AT_ONCE].ravel()
         options.cache.parent.mkdir(parents=True, exist_ok=True)
         X, tested = (embedded(each, options.cache) for each in (take(texts.X, asked), unseen))
         for answers in steps:
             yield tuned_decisions(X[:answers], texts.Y[asked[:answers]], tested)
 
-    occurring = truth.any(axis=0)
     predictions = by_minilm() if contender == "minilm" else by_askwise()
-    return [
-        (answers, micro_f1(truth, said), macro_f1(truth[:, occurring], said[:, occurring]))
-        for answers, said in zip(steps, predictions, strict=True)
-    ]
+    return [(count, *f1s(truth, said)) for count, said in zip(steps, predictions, strict=True)]
 
 
 def with_error(statistic, *runs, form="{:.3f}"):

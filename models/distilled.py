@@ -22,6 +22,7 @@ from askwise.models.kernel import KernelModel
 from askwise.models.kernel.calibration import Calibration, Keywords, Signs, prior_terms
 from askwise.models.kernel.fit import Fit
 from askwise.models.kernel.milestones import sample
+from askwise.models.kernel.passages import by_passages
 from askwise.models.kernel.priors import Counts, weighted
 from askwise.models.kernel.retune import with_meaning
 from askwise.models.lessons import Lessons
@@ -63,6 +64,7 @@ class DistilledModel(Model):
         calibration: Turns scores into probabilities and decisions.
         keywords: The evidence of single words, if there is any.
         meaning: What the labels are called and what words mean.
+        text_length: The usual one. A far longer text is scored by its passages.
 
     >>> from askwise.models import Features, Lessons
     >>> from askwise.models.kernel import KernelModel
@@ -84,6 +86,7 @@ class DistilledModel(Model):
     calibration: Calibration
     keywords: Keywords | None = None
     meaning: Meaning | None = None
+    text_length: float | None = None
 
     def learn(self, lessons: Lessons) -> Self:
         raise ValueError("a model without data cannot be taught")
@@ -98,6 +101,10 @@ class DistilledModel(Model):
         return bool(features.texts and self.scaler.centres)
 
     def predict(self, features: Features) -> Prediction:
+        thresholds = self.calibration.thresholds
+        return by_passages(self._predict_whole, features, self.text_length, thresholds)
+
+    def _predict_whole(self, features: Features) -> Prediction:
         starts = range(0, len(features), _ROWS_AT_ONCE)
         parts = [self._predict(features.take(slice(at, at + _ROWS_AT_ONCE))) for at in starts]
         return Prediction(
@@ -162,6 +169,7 @@ def distil(model: KernelModel, lessons: Lessons) -> DistilledModel:
         fit.calibration,
         keywords,
         fit.retune.meaning,
+        fit.retune.text_length,
     )
 
 

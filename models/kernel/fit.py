@@ -26,6 +26,7 @@ from askwise.models.kernel.milestones import (
     last_refit,
     ridge_rows,
 )
+from askwise.models.kernel.passages import by_passages
 from askwise.models.kernel.priors import Counts, fit_prior, volunteered, weighted
 from askwise.models.kernel.regression import (
     Exact,
@@ -267,6 +268,10 @@ class Fit:
         return self
 
     def predict(self, features: Features) -> Prediction:
+        usual, thresholds = self.retune.text_length, self.calibration.thresholds
+        return by_passages(self._predict_whole, features, usual, thresholds)
+
+    def _predict_whole(self, features: Features) -> Prediction:
         rates, positives = self.counts.rates(), self.counts.positive
         probabilities = np.empty((len(features), len(rates)), dtype=np.float32)
         supported = np.tile(positives > 0, (len(features), 1))

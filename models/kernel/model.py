@@ -13,6 +13,7 @@ Texts bring what is known before any answer (`features/label_priors.py`). Their 
 beside their words in the kernel. Their label priors, which say how near a text comes to a label's
 name, are the regression's prior mean, with weights that the answers correct (`prior.py`). So a
 label can be predicted before its first positive, and a name that misleads loses its say.
+A text far longer than those that were taught is scored by its passages too (`passages.py`).
 
 While there are at most `landmarks` answers, the regression is `Exact`. Beyond that it is a
 `Nystrom` approximation on a sample of them, and a residual ridge on the sparse columns keeps what

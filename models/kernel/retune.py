@@ -11,6 +11,7 @@ from askwise.models.features.label_priors import Meaning
 from askwise.models.features.scaling import Scaler
 from askwise.models.kernel.landmarks import Landmarks, Scorers, squared_distances
 from askwise.models.kernel.milestones import evenly, is_settled, last_retune, sample
+from askwise.models.kernel.passages import usual_length
 from askwise.models.kernel.priors import Counts
 from askwise.models.kernel.regression import TrainingRows
 from askwise.models.kernel.tuning import Tuning, weigh_blocks, weigh_word_vectors
@@ -37,6 +38,7 @@ class Retune:
     meaning: Meaning | None
     prior_count: int  # that the regression takes off; none if it has seen no text
     scaler: Scaler
+    text_length: float | None  # the usual one
     tuning: Tuning
     landmarks: Landmarks
     rates: Floats  # among the landmarks, for the labels and then zeros for the label priors
@@ -74,6 +76,7 @@ class Retune:
             meaning,
             len(label_priors),
             scaler,
+            usual_length(features.texts),
             tuning,
             landmarks,
             rates,

@@ -96,6 +96,12 @@ def test_text(tmp_path, tickets):
     assert (tmp_path / "results" / "text.png").exists()
 
 
+def test_text_long(tmp_path, arff_folder):
+    flags = "--sets", "intents", "--seeds", 0, "--answers", 30
+    rows = printed_rows(tmp_path, "text_long.py", arff_folder.parent / "text", *flags)
+    assert rows == ["another set"] * 3 + ["the same set"] * 3
+
+
 def test_the_peer_on_text_tunes_its_threshold_to_find_a_rare_label(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from text_peer import tuned_decisions
