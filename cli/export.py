@@ -21,8 +21,8 @@ def export(
         Path | None,
         Argument(
             metavar="[FILE]",
-            help="For the labelled set or results: .csv, .jsonl or .parquet. With --pending: "
-            ".csv, .xlsx, or .json for Label Studio.",
+            help="For the labelled set or results: .csv, .xlsx, .jsonl or .parquet. With "
+            "--pending: .csv, .xlsx, or .json for Label Studio.",
             show_default="standard output",
         ),
     ] = None,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from askwise.cli.console import counted
 from askwise.cli.options import Command, with_flags
 from askwise.service.errors import InputError
 
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
     from askwise.service.settings import Settings
 
-FORMAT_NAMES = "CSV, TSV, xlsx, JSON, JSON Lines, Parquet, ARFF, LIBSVM or fastText"
+FORMAT_NAMES = "A table, JSON, a text a line, a folder of texts, ARFF, LIBSVM or fastText"
 FORMATS = f"{FORMAT_NAMES}; - is standard input."
+OUTPUT = "The file with its labels: .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
 File = Annotated[Path, Argument(metavar="FILE", help=FORMATS, show_default=False)]
 
 _COLUMNS, _READING = "Columns, by name or by number from 1", "Reading the file"
@@ -44,7 +46,9 @@ _FLAGS = {
     "label_names": _flag(Path, "FILE", "For labels given by number: a name a line, from 0."),
     "tag_separator": _flag(str, "TEXT", "What stands between the tags in a cell."),
     "empty_label": _flag(str, "no|unjudged", "What an empty label cell means."),
-    "format": _flag(str, "NAME", "csv, tsv, xlsx, json, jsonl, parquet, arff, libsvm or fasttext."),
+    "format": _flag(
+        str, "NAME", "csv, tsv, xlsx, json, jsonl, parquet, lines, arff, libsvm or fasttext."
+    ),
     "encoding": _flag(str, "NAME", "The text's encoding, such as cp1250."),
     "header": _flag(int, "LINE", "The line of the header; 0 if there is none.", min=0),
     "delimiter": _flag(str, "SIGN", "What stands between cells: one character, or tab."),
@@ -68,6 +72,13 @@ def _reading(config: Path | None, **flags: Any) -> "ReadOptions":
     from askwise.service.settings import load_settings
 
     return replace(reading, fields=load_settings(config).fields())
+
+
+def guard_note(cells: int) -> list[str]:
+    return [
+        f"A ' was put before {counted(cells, 'cell')} that a spreadsheet could run as a formula. "
+        "An --out in .xlsx, .jsonl or .parquet changes none."
+    ] * bool(cells)
 
 
 def journal_note(settings: "Settings", *more: str) -> Callable[[], None]:

@@ -29,7 +29,7 @@ def predict(
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="FILE", help=".csv, .jsonl or .parquet.", show_default="standard output"),
+        Option(metavar="FILE", help=file_options.OUTPUT, show_default="standard output"),
     ] = None,
     keep_answers: Annotated[
         bool,
@@ -55,23 +55,24 @@ def predict(
 
     from askwise.service.files import open_table
     from askwise.service.files.writing import output_format
-    from askwise.service.operations.predict import PREDICTIONS, predict_file
+    from askwise.service.operations.predict import predict_file, predictions_for
     from askwise.service.storage.output import Output
 
     output_format(out)
-    output = Output(out, PREDICTIONS, force, [file, model, reading.label_names]) if out else None
     with open_stream() as stream:
         ledger, trained, _ = load_model(model, stream)
-    reading = replace(reading, known_labels=lambda: trained.labels.names)
+    reading = replace(reading, known_labels=lambda: trained.labels.names, row_a_record=bool(out))
     with (
         progress_bar(f"Labelling {file.name}") as update,
         open_table(file, reading, update) as table,
     ):
         top = stream.settings.top_probabilities
-        count, answers = predict_file(table, ledger, trained, output, top, keep_answers)
+        inputs = [file, model, reading.label_names]
+        output = Output(out, predictions_for(table), force, inputs) if out else None
+        count, guarded, answers = predict_file(table, ledger, trained, output, top, keep_answers)
     place = out or "standard output"
     echo(f"Labelled {count:,} rows with model version {trained.version:,}, to {place}.", err=True)
-    for note in _notes(answers, keep_answers):
+    for note in (*file_options.guard_note(guarded), *_notes(answers, keep_answers)):
         echo(note, err=True)
 
 

@@ -21,7 +21,7 @@ class ReadOptions:
     case, by number from 1, as a range (`3-8`, `3-`), as a prefix (`is_*`), or as `none`.
 
     Args:
-        format: `csv`, `tsv`, `xlsx`, `json`, `jsonl`, `parquet`, `arff`, `libsvm` or `fasttext`.
+        format: Such as `csv`, `xlsx`, `jsonl` or `lines`.
         encoding: The text's encoding, such as `cp1250`.
         id_column: The column of ids.
         text_column: The columns of text, which are joined in this order.
@@ -38,13 +38,13 @@ class ReadOptions:
         decimal: The decimal sign, `.` or `,`.
         sheet: The name of a workbook's sheet.
         fields: Where JSON records hold their id, text and features, as in a worker's settings.
-        known_labels: Gives the stream's labels. It is called only if a column is in doubt.
+        known_labels: Gives the stream's labels. It is called only if a column may hold some.
         on_open: Is told in one sentence what was taken from the file.
         on_record: Is given each record with its columns as written, ahead of its row. ARFF and
             LIBSVM have none.
         bare_ids: Whether a row may have only an id and labels, as a correction does.
-        row_a_record: Whether a tool's several records of one instance each stay a row.
-        to_be_labelled: Whether an empty label cell is not judged, unless `empty_label` is `no`.
+        row_a_record: Whether every record stays a row, and is kept in the table's `original`.
+        to_be_labelled: Whether it is read as `askwise label` reads it.
 
     >>> from askwise.service.files import load_dataset
     >>> _ = Path("tickets.csv").write_text("text,vip,bug\\nCrashes,0,1\\n")

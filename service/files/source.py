@@ -19,7 +19,7 @@ import chardet
 
 from askwise.service.errors import InputError
 from askwise.service.files.options import ReadOptions
-from askwise.service.files.table import NamedRows, OnProgress, fault
+from askwise.service.files.table import NamedRows, OnProgress, Original, fault
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,11 @@ Lines: TypeAlias = Iterator[tuple[int, str]]
 
 MAX_LINE_LENGTH = 64_000_000
 _BOM = "\ufeff"
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_READ = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# These are too easily taken for each other to be read by a guess.
+_REFUSED: tuple[str, ...] = ("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256")
+_REFUSED += ("cp1257", "cp874", "gb18030", "big5hkscs", "cp932", "cp949", "mac-roman")
+_TELLING = re.compile(rb"(?:[ -~]{0,16}+[\x80-\xff]++)++[ -~]{0,16}")
 _SAMPLE_BYTES = 2**16
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _KEEP = "surrogateescape"  # a bad byte is kept, so that the error can name its line
@@ -54,7 +58,11 @@ class InputFile:
         self.path = path = Path("standard input") if piped else path
         self._files = files
         self.options = options
+        self.original = Original()
         self._progress = progress
+        if path.is_dir() and not piped:
+            self.head = b""
+            return
         try:
             raw = _Piped() if piped else io.FileIO(path)
             self._file: io.BufferedReader[Any] = files.enter_context(io.BufferedReader(raw))
@@ -66,15 +74,12 @@ class InputFile:
         except _READ_ERRORS as error:
             raise InputError(f"{path}: {_cause(error)}") from None
         self._bytes = cast(IO[bytes], stream)
-        found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
-        self._encoding = options.encoding or (found if found and found != "ascii" else "utf-8")
+        self._encoding = options.encoding or _encoding_of(sample)
         try:
             self._text = io.TextIOWrapper(self._bytes, self._encoding, _KEEP, newline="")
         except LookupError:
             raise InputError(f"--encoding: there is no encoding {self._encoding!r}") from None
-        self._found_windows = found == "cp1252" and not options.encoding
-        if self._found_windows and b"\0" not in self.head:  # a workbook is no text at all
-            logger.warning("%s is read as Windows-1252; --encoding names another", path)
+        self._found_windows = self._encoding == "cp1252" and not options.encoding
 
     def opening(self) -> str:
         """The first characters that are not blank, to tell the format by."""
@@ -103,6 +108,8 @@ class InputFile:
         number = 1
         if self._encoding == "utf-8" and b"\0" in self.head[:4]:
             raise fault(self.path, number, "its encoding is not recognised; set --encoding")
+        if self._found_windows:
+            logger.warning("%s is read as Windows-1252; --encoding names another", self.path)
         try:
             while line := self._text.readline(longest):
                 yield number, line if line.isascii() else self._checked(line, number)
@@ -118,6 +125,9 @@ class InputFile:
         for line, record in records:
             if self.options.on_record:
                 self.options.on_record(record)
+            if self.options.row_a_record:
+                self.original.records.append(record)
+                self.original.names.update(record)
             yield line, record
 
     def report(self) -> None:
@@ -126,11 +136,27 @@ class InputFile:
 
     def _checked(self, line: str, number: int) -> str:
         """A line that is in another encoding than the rest would be garbled in silence."""
+        if self._encoding in _REFUSED and not self.options.encoding:
+            cause = f"this is not UTF-8, and may be {self._encoding}; --encoding says what it is"
+            raise fault(self.path, number, cause)
         as_utf8 = self._found_windows and line.encode("cp1252", _KEEP).decode("utf-8", _KEEP)
         if _UNDECODED.search(line) or (as_utf8 and not _UNDECODED.search(as_utf8)):
             cause = f"this is not {self._encoding} text; mend the line, or set --encoding"
             raise fault(self.path, number, cause)
         return line.lstrip(_BOM)  # files joined with `cat` have one at each seam
+
+
+def _encoding_of(sample: bytes) -> str:
+    """Plain English would outweigh the few words that tell, so only those are shown."""
+    telling = sample if b"\0" in sample else b"\n".join(_TELLING.findall(sample))
+    is_enough = sum(byte > 127 for byte in set(telling)) > 1  # one letter could be of any script
+    names = _READ + _REFUSED * is_enough
+    found = chardet.detect_all(
+        telling, ignore_threshold=True, include_encodings=names, compat_names=False
+    )
+    close = [each["encoding"] for each in found if 2 * each["confidence"] >= found[0]["confidence"]]
+    name = "cp1252" if "cp1252" in close and close[0] in _REFUSED else close[0]
+    return name if name and name != "ascii" else "utf-8"
 
 
 def _first_beyond_ascii(stream: io.BufferedIOBase) -> bytes:

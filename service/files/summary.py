@@ -83,7 +83,14 @@ def statistics(table: Table) -> dict[str, Any]:
     labelling = Labelling(table)
     width = sum(role in FEATURE_ROLES for _, role in table.columns)
     named: set[str] = set()
+    first: list[dict[str, Any]] = []
+    blank = 0
     for row in labelling.rows():
+        if table.is_blank(row):
+            blank += 1
+        elif len(first) < 3:
+            first.append({k: v for k, v in row.instance.items() if k != "meta"})
+            first[-1]["labels"] = row.labels
         if isinstance(features := row.instance.get("features", ()), dict):
             named.update(features)
         else:
@@ -97,6 +104,7 @@ def statistics(table: Table) -> dict[str, Any]:
         "format": table.format,
         "rows": len(labelling.by_id),
         "labelled_rows": label_sets.total(),
+        "blank_rows": blank,
         "features": max(width, len(named)),
         "labels": counts,
         "cardinality": cardinality,
@@ -105,6 +113,7 @@ def statistics(table: Table) -> dict[str, Any]:
         "single_label": is_single_label(label_sets),
         "label_counts": _spread(list(counts.values())),
         "columns": dict(table.columns),
+        "first_rows": first,
     }
 
 

@@ -1,11 +1,12 @@
 """What every format gives: a stream of rows that are ready for the wire."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import IO, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from askwise.service.core.instance import (
     Instance,
@@ -26,6 +27,7 @@ _FeatureRole: TypeAlias = Literal["number", "yes/no", "category", "all features"
 _OtherRole: TypeAlias = Literal["meta", "all meta", "empty", "ignored"]
 Role: TypeAlias = Literal["id", "text", "label", "tags"] | _FeatureRole | _OtherRole
 FEATURE_ROLES = ("number", "yes/no", "category")
+Columns: TypeAlias = Mapping[str, type]  # to be written: str, int or float; any cell may be None
 SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 200_000
 
@@ -61,6 +63,45 @@ class SignedRow(Row):
     answers: Mapping[str, Labels]
 
 
+class Added(NamedTuple):
+    """Some rows of a file, as its records, and the columns that they gain."""
+
+    rows: Sequence[Row]
+    records: Sequence[Json]
+    columns: Mapping[str, Sequence[Any]]
+
+    def merged(self, names: Sequence[str]) -> Iterator[Json]:
+        for record, *cells in zip(self.records, *self.columns.values(), strict=True):
+            yield record | dict(zip(names, cells, strict=True))
+
+
+@dataclass
+class Original:
+    """How a file is written, as its reader finds out. The writer empties the queues."""
+
+    records: deque[Json] = field(default_factory=deque)
+    parts: deque[Any] = field(default_factory=deque)  # of CSV its lines, of Parquet its batches
+    names: set[str] = field(default_factory=set)  # in the records so far
+    header: int = 0  # its first line
+    width: int = 0
+    delimiter: str = ","
+    decimal: str = "."
+    sheet: tuple[IO[bytes], str] | None = None  # a workbook, and the sheet's place in it
+
+    def take(self, rows: Sequence[Row]) -> list[Json]:
+        """The records of the next rows. ARFF and LIBSVM have only the instances."""
+        return [self.records.popleft() if self.records else row.instance for row in rows]
+
+    def free(self, names: Iterable[str]) -> list[str]:
+        """A column of the file keeps its name, and an added one makes way."""
+        taken, free = {*map(str.casefold, self.names)}, []
+        for name in names:
+            while name.casefold() in taken:
+                name = f"askwise:{name}"
+            free.append(name)
+        return free
+
+
 @dataclass(frozen=True)
 class Table:
     """An open file, as `open_table` gives it.
@@ -73,6 +114,8 @@ class Table:
         columns: Each column's name and role.
         notes: What else was decided about the file.
         format: The format's name, such as `csv`.
+        by_text: Whether it has a text, and features only by a guess.
+        original: What is needed to give the file back.
 
     >>> from askwise.service.files import open_table
     >>> _ = Path("tickets.csv").write_text("text,billing,bug\\nCharged twice,1,0\\n")
@@ -88,6 +131,13 @@ class Table:
     columns: tuple[tuple[str, Role], ...] = ()
     notes: tuple[str, ...] = ()
     format: str = ""
+    by_text: bool = False
+    original: Original = field(default_factory=Original)
+
+    def is_blank(self, row: Row) -> bool:
+        """Whether the row has no labels, and nothing by which a person could give it some."""
+        has_features = bool(row.instance.get("features")) and not self.by_text
+        return row.labels is None and not (has_features or row.instance.get("text", "").strip())
 
     def judged(self, row: Row) -> Labels | None:
         """The row's labels as an answer, which says nothing of labels that the file lacks."""

@@ -1,10 +1,9 @@
-"""Writing rows as JSON Lines, CSV or Parquet."""
+"""Writing a new table, and giving a user's file back with columns added."""
 
-import csv
-import io
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -12,96 +11,110 @@ from typing import IO, Any
 from pydantic_core import from_json, to_json
 
 from askwise.service.errors import InputError
+from askwise.service.files.columns.values import as_cell
+from askwise.service.files.formats.delimited import CsvWriter
+from askwise.service.files.formats.excel import write_xlsx
+from askwise.service.files.formats.parquet import write_parquet
+from askwise.service.files.opening import FORMATS, open_records
+from askwise.service.files.table import Added, Columns, Table
 from askwise.service.storage.output import Output
 
-SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
-NEEDS_PYARROW = "Parquet needs pyarrow: install askwise with its `parquet` extra"
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # full-width too
-_ROWS_A_GROUP = 4096
-_LONGEST_HEADER = 1 << 24
+WRITTEN = ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")
+_WRITERS = {"xlsx": write_xlsx, "parquet": write_parquet}
+_ROWS_AT_ONCE = 4096
 
 Rows = Iterable[Mapping[str, Any]]
-Columns = Mapping[str, type]  # str, int or float; any cell may be None
 
 
 def output_format(path: Path | None) -> str:
     """No path means standard output."""
-    if path is None:
-        return "jsonl"
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: the name must end in .csv, .jsonl or .parquet")
-    return SUFFIXES[path.suffix.lower()]
+    suffix = path.suffix.lower() if path else ".jsonl"
+    if found := [name for name in WRITTEN if suffix in FORMATS[name].suffixes]:
+        return found[0]
+    raise InputError(f"{path}: the name must end in one of .{', .'.join(WRITTEN)}")
+
+
+def is_nested(output: Output) -> bool:
+    """Whether it is for `write_lines`, as against `write_table`."""
+    return "json" in output_format(output.path)
 
 
 def write_lines(output: Output | None, rows: Rows) -> None:
-    with _opened(output) as file:
-        for row in rows:
-            file.write(to_json(row) + b"\n")
+    """In a .json file, the lines are those of an array."""
+    is_array = output is not None and output_format(output.path) == "json"
+    lines = (to_json(row, bytes_mode="base64", inf_nan_mode="strings") for row in rows)
+    with output.open() if output else nullcontext(sys.stdout.buffer) as file:
+        file.write(b"[" * is_array)
+        for at, line in enumerate(lines):
+            file.write(b"," * bool(at) + b"\n" + line if is_array else line + b"\n")
+        file.write(b"\n]\n" * is_array)
+        file.flush()
 
 
 def write_table(output: Output, columns: Columns, rows: Rows) -> None:
-    write = _write_csv if output_format(output.path) == "csv" else _write_parquet
-    with output.open() as file:
-        write(file, columns, rows)
+    csv = CsvWriter("\t" if output_format(output.path) == "tsv" else ",")
+    _write_new(output, columns, rows, csv)
+
+
+def give_back(output: Output, table: Table, columns: Columns, batches: Iterable[Added]) -> int:
+    """The file, read with `give_back`, and the added columns. Returns how many cells changed."""
+    kind, original = output_format(output.path), table.original
+    if is_nested(output):
+        write_lines(output, (row for b in batches for row in b.merged(original.free(b.columns))))
+        return 0
+    is_csv = table.format in ("csv", "tsv")
+    own = original.delimiter if table.format == "csv" and original.delimiter != "\0" else ","
+    csv = CsvWriter("\t" if kind == "tsv" else own, original.decimal if is_csv else ".", False)
+    with_macros = {path.suffix.lower() == ".xlsm" for path in (table.path, output.path)}
+    is_alike = kind in ("csv", "tsv") if is_csv else kind == table.format and len(with_macros) == 1
+    if is_alike and (original.header or kind == "parquet"):
+        added = dict(zip(original.free(columns), columns.values(), strict=True))
+        with output.open() as file:
+            _WRITERS.get(kind, csv)(file, added, batches, original)
+        return csv.changed
+    with tempfile.TemporaryFile() as spool:
+        own_columns = _spooled(batches, spool)
+        added = dict(zip(original.free(columns), columns.values(), strict=True))
+        rows = (row | dict(zip(added, ours, strict=True)) for row, ours in map(from_json, spool))
+        _write_new(output, own_columns | added, rows, csv)
+    return csv.changed
 
 
 def written_columns(path: Path) -> list[str]:
-    """Of a file that `write_lines` or `write_table` may have written. Nested names have a dot."""
-    if output_format(path) == "parquet":
-        return list(_pyarrow().parquet.read_schema(path).names)
-    with path.open(encoding="utf-8-sig") as file:
-        line = file.readline(_LONGEST_HEADER)
-    if output_format(path) == "csv":
-        return next(csv.reader([line]))
-    row = dict(from_json(line))
-    return [*row, *(f"provenance.{name}" for name in row.get("provenance", ()))]
+    """Of a file that may be an output. The fields of `provenance` come with a dot."""
+    with open_records(path) as (header, records):
+        row = {} if header else next(records, {})
+    return [*header, *row, *(f"provenance.{name}" for name in row.get("provenance", ()))]
 
 
-def guarded(text: str) -> str:
-    """With a quote in front if a spreadsheet could run it, or if it starts with one already."""
-    risky = text.lstrip().startswith(_FORMULA_SIGNS) or text.startswith(("'", "\t", "\r", "\n"))
-    return f"'{text}" if risky else text
+def _spooled(batches: Iterable[Added], spool: IO[bytes]) -> dict[str, type]:
+    """The columns of records are known only at their end."""
+    kinds: dict[str, set[type]] = {}
+    for batch in batches:
+        for record, *ours in zip(batch.records, *batch.columns.values(), strict=True):
+            cells = {name: as_cell(value) for name, value in record.items()}
+            for name, cell in cells.items():
+                kinds.setdefault(name, set()).update(() if cell in (None, "") else [type(cell)])
+            spool.write(to_json([cells, ours]) + b"\n")
+    spool.seek(0)
+    return {
+        name: int if found == {int} else float if found and found <= {int, float} else str
+        for name, found in kinds.items()
+    }
 
 
-def unguarded(cell: str) -> str:
-    return cell[1:] if guarded(cell[1:]) == cell else cell
+def _write_new(output: Output, columns: Columns, rows: Rows, csv: CsvWriter) -> None:
+    kind, remaining = output_format(output.path), iter(rows)
+    if output.path.suffix.lower() == ".xlsm":
+        raise InputError(f"{output.path}: only an .xlsm file comes back as one; write .xlsx")
 
+    def cells(group: list[Mapping[str, Any]], name: str) -> list[Any]:
+        found = [row.get(name) for row in group]
+        if columns[name] is not str:
+            return [None if cell == "" else cell for cell in found]
+        return [c if c is None or kind != "parquet" else str(c) for c in found]
 
-@contextmanager
-def _opened(output: Output | None) -> Iterator[IO[bytes]]:
-    if output is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    else:
-        with output.open() as file:
-            yield file
-
-
-def _write_csv(file: IO[bytes], columns: Columns, rows: Rows) -> None:
-    # Excel needs the byte-order mark to read UTF-8. Text is always quoted, so that a spreadsheet
-    # that splits at semicolons cannot make a cell of what follows one.
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(guarded, columns))
-    for row in rows:
-        cells = map(row.get, columns)
-        writer.writerow(guarded(cell) if isinstance(cell, str) else cell for cell in cells)
-    text.detach()
-
-
-def _pyarrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(NEEDS_PYARROW) from None
-    return pyarrow
-
-
-def _write_parquet(file: IO[bytes], columns: Columns, rows: Rows) -> None:
-    pa = _pyarrow()
-    types = {str: pa.string(), int: pa.int64(), float: pa.float64()}
-    schema = pa.schema([(name, types[kind]) for name, kind in columns.items()])
-    remaining = iter(rows)
-    with pa.parquet.ParquetWriter(file, schema) as writer:
-        while group := list(islice(remaining, _ROWS_A_GROUP)):
-            writer.write_table(pa.Table.from_pylist(group, schema))
+    groups = iter(lambda: list(islice(remaining, _ROWS_AT_ONCE)), [])
+    batches = (Added((), (), {name: cells(group, name) for name in columns}) for group in groups)
+    with output.open() as file:
+        _WRITERS.get(kind, csv)(file, columns, batches, None)

@@ -4,9 +4,8 @@ What the user did to it is kept, and the labels that they changed are found. For
 remembers each written row by hashes alone, so that it holds no further text.
 """
 
-import re
 from array import array
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -24,7 +23,10 @@ from askwise.service.core.training import Trained
 from askwise.service.errors import InputError
 from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_table
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
-from askwise.service.files.writing import SUFFIXES, output_format, write_lines, write_table
+from askwise.service.files.columns.values import as_cell
+from askwise.service.files.opening import FORMATS, format_of, open_records
+from askwise.service.files.table import Added
+from askwise.service.files.writing import WRITTEN, give_back, is_nested, output_format, write_lines
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.report import ReportFiles
 from askwise.service.labelling.rows import Register, written_labels
@@ -32,15 +34,22 @@ from askwise.service.operations.predict import KeptAnswers, label_cells, label_c
 from askwise.service.storage.output import OWN_STATE, Kind, Output
 
 _ROWS_AT_ONCE = 2048
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?")
 _OURS = ("labels", "provenance", "probabilities", "unsure")
 
 
+def default_output(file: Path, kind: str) -> Path:
+    """In the file's own format, if that is written. No two files of a folder have the same."""
+    suffixes = FORMATS[kind if kind in WRITTEN else "csv"].suffixes
+    if file.suffix.lower() in suffixes:
+        return file.with_suffix(f".labelled{file.suffix}")
+    return file.with_name(f"{file.name}.labelled{suffixes[0]}")
+
+
 def destination(file: Path, out: Path | None) -> Path:
-    """Checked before the work starts. No two files of a folder have the same default."""
-    if out is None and file.suffix.lower() in SUFFIXES:
-        out = file.with_suffix(f".labelled{file.suffix}")
-    out = out or file.with_name(f"{file.name}.labelled.csv")
+    """Checked before the work starts."""
+    out = out or default_output(
+        file, next((n for n in WRITTEN if file.suffix.lower() in FORMATS[n].suffixes), "csv")
+    )
     output_format(out)
     if out.exists() and out.samefile(file):
         raise InputError(f"--out {out} would replace the file that is being labelled")
@@ -63,19 +72,7 @@ class Kept:
 class Tally:
     sources: Counter[str] = field(default_factory=Counter)
     orphans: int = 0  # answers whose rows were edited or removed
-
-
-@dataclass(frozen=True)
-class _Number:
-    """A negative number as it was written. As text, it would be guarded like a formula."""
-
-    written: str
-
-    def __str__(self) -> str:
-        return self.written
-
-    def __float__(self) -> float:  # by which the csv module knows a number
-        return float(self.written.replace(",", "."))
+    guarded: int = 0  # cells of a CSV that a spreadsheet would have run
 
 
 @dataclass(frozen=True)
@@ -91,27 +88,29 @@ class LabelledFile:
         self, register: Register, ledger: Ledger, trained: Trained, progress: OnProgress
     ) -> Tally:
         """Call `keep_edits` first."""
-        tally, names, kind = Tally(), trained.labels.names, output_format(self.path)
-        top = self.top_probabilities if kind == "jsonl" else len(names)
         output = Output(self.path, Kind("as this command wrote it", self.folder.wrote))
-        own = {} if kind == "jsonl" else self._own_columns(typed=kind == "parquet")
-        written = WrittenRows()
+        tally, names, is_flat = Tally(), trained.labels.names, not is_nested(output)
+        answers = KeptAnswers(ledger, trained, len(names) if is_flat else self.top_probabilities)
+        columns, written = label_columns(trained, keep_answers=True), WrittenRows()
+        orphans = {id_ for id_, each in ledger.examples.by_id.items() if each.consensus.judged}
 
-        def rows() -> Iterator[Json]:
-            for id_, record, ours in self._labelled(
-                register, ledger, trained, top, tally, progress
-            ):
-                if kind != "jsonl":
-                    record = {name: _cell(record.get(name), own[name], kind) for name in own}
-                    ours = label_cells(ours)
-                written.add(row := _beside(record, ours), id_)
-                yield row
+        def batches(table: Table) -> Iterator[Added]:
+            while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
+                entered = [register.enter(row) for row in rows]
+                ours = _labelled(entered, table, ledger, answers)
+                batch = Added(rows, table.original.take(rows), label_cells(ours, columns, is_flat))
+                whole = batch.merged(table.original.free(batch.columns))
+                for row, cells in zip(entered, whole, strict=True):
+                    written.add(cells, row.id)
+                    orphans.discard(row.id)
+                tally.sources.update(each["provenance"]["source"] for each in ours)
+                yield batch
 
         self.reports.remove()
-        if kind == "jsonl":
-            write_lines(output, rows())
-        else:
-            write_table(output, _beside(own, label_columns(trained, keep_answers=True)), rows())
+        reading = replace(self.reading, on_open=None, row_a_record=True)
+        with open_table(self.file, reading, progress) as table:
+            tally.guarded = give_back(output, table, columns, batches(table))
+        tally.orphans = len(orphans)
         self.folder.remember_output(self.path, names, written.hashes.tobytes())
         return tally
 
@@ -140,7 +139,9 @@ class LabelledFile:
             n for name in names if (n := ledger.labels.latest_number(name)) is not None
         )
         edits: dict[int | None, Json] = {}
-        for id_, given in WrittenRows(rows).edits(kept.path):
+        is_alike = format_of(self.file, self.reading) == output_format(kept.path)
+        layout = ReadOptions(header=(is_alike and self.reading.header) or None)
+        for id_, given in WrittenRows(rows).edits(kept.path, layout):
             numbers = {ledger.labels.latest_number(name) for name in given}
             if id_ is None or None in numbers:
                 kept.unmatched += 1
@@ -148,84 +149,24 @@ class LabelledFile:
             pairs = zip(labels.names, labels.numbers, strict=True)
             edits[id_] = {name: n in numbers for name, n in pairs if n in shown | numbers}
         corrections = []
-        for _, row, _ in self._rows() if edits else ():
-            ids = row.id, (row := register.enter(row)).id
-            if not any(map(ledger.erased.bars, ids)) and (
-                judged := edits.pop(hashed(row.id), None)
-            ):
-                corrections.append({"instance": row.instance, "labels": judged})
+        with open_table(self.file, replace(self.reading, on_open=None)) as table:
+            for row in table.rows if edits else ():
+                ids = row.id, (row := register.enter(row)).id
+                if not any(map(ledger.erased.bars, ids)) and (
+                    judged := edits.pop(hashed(row.id), None)
+                ):
+                    corrections.append({"instance": row.instance, "labels": judged})
         kept.unmatched += len(edits)
         return corrections
 
-    def _labelled(
-        self,
-        register: Register,
-        ledger: Ledger,
-        trained: Trained,
-        top: int,
-        tally: Tally,
-        progress: OnProgress,
-    ) -> Iterator[tuple[str, Json, Json]]:
-        answers, rows = KeptAnswers(ledger, trained, top), self._rows(progress)
-        orphans = {id_ for id_, each in ledger.examples.by_id.items() if each.consensus.judged}
-        while batch := list(islice(rows, _ROWS_AT_ONCE)):
-            entered = [register.enter(row) for _, row, _ in batch]
-            instances = [Instance.from_json(row.instance) for row in entered]
-            table, numbers = batch[0][0], ledger.labels.current.by_name
-            written = {}
-            for at, row in enumerate(entered):
-                if said := written_labels(row, table, ledger)[0]:
-                    present = frozenset(numbers[name] for name in said if said[name])
-                    written[at] = Judgement(present, frozenset(map(numbers.__getitem__, said)))
-            for (_, _, record), ours in zip(batch, answers.rows(instances, written), strict=True):
-                orphans.discard(ours["id"])
-                tally.sources[ours["provenance"]["source"]] += 1
-                yield ours["id"], record, {name: ours[name] for name in _OURS if name in ours}
-        tally.orphans = len(orphans)
 
-    def _rows(self, progress: OnProgress | None = None) -> Iterator[tuple[Table, Row, Json]]:
-        """Each row with its record as written. ARFF and LIBSVM have only the instance."""
-        records = deque[Json]()
-        reading = replace(self.reading, on_open=None, on_record=records.append, row_a_record=True)
-        with open_table(self.file, reading, progress) as table:
-            for row in table.rows:
-                yield table, row, records.popleft() if records else row.instance
-
-    def _own_columns(self, typed: bool) -> dict[str, type]:
-        kinds: dict[str, set[type]] = {}
-        for table, _, record in self._rows():
-            if table.format in ("csv", "tsv") or (table.format == "xlsx" and not typed):
-                return {name: str for name, _ in table.columns}
-            for name, value in record.items():
-                kinds.setdefault(name, set()).update(() if value in (None, "") else [_kind(value)])
-        return {
-            name: int if found == {int} else float if found and found <= {int, float} else str
-            for name, found in kinds.items()
-        }
-
-
-def _beside(own: Json, ours: Json) -> Json:
-    """A column of the file keeps its name, and ours makes way."""
-    both = dict(own)
-    for name, value in ours.items():
-        while name in both:
-            name = f"askwise:{name}"
-        both[name] = value
-    return both
-
-
-def _kind(value: object) -> type:
-    """A long integer, such as an id, would be rounded as a number."""
-    return str if type(value) is int and abs(value) > 2**53 else type(value)
-
-
-def _cell(value: object, kind: type, format: str) -> object:
-    if value is None or (value == "" and kind is not str):
-        return None
-    if isinstance(value, str):
-        return _Number(value) if format == "csv" and _NEGATIVE_NUMBER.fullmatch(value) else value
-    is_number = _kind(value) in (int, float) and (kind is not str or format == "csv")
-    return value if is_number else to_json(value).decode()
+def _labelled(rows: list[Row], table: Table, ledger: Ledger, answers: KeptAnswers) -> list[Json]:
+    written, numbers = {}, ledger.labels.current.by_name
+    for at, row in enumerate(rows):
+        if said := written_labels(row, table, ledger)[0]:
+            present = frozenset(numbers[name] for name in said if said[name])
+            written[at] = Judgement(present, frozenset(map(numbers.__getitem__, said)))
+    return answers.rows([Instance.from_json(row.instance) for row in rows], written)
 
 
 class WrittenRows:
@@ -242,17 +183,18 @@ class WrittenRows:
     def add(self, row: Json, id_: str) -> None:
         self.hashes.extend([*_keys(row), _labels_hash(_labels(row)), hashed(id_)])
 
-    def edits(self, path: Path) -> Iterator[tuple[int | None, list[str]]]:
+    def edits(self, path: Path, layout: ReadOptions) -> Iterator[tuple[int | None, list[str]]]:
         """The labels of each row that has others than were written, with the hash of its id."""
         written = defaultdict[int, set[tuple[int, int]]](set)
         for exact, loose, labels, id_ in zip(*[iter(self.hashes)] * 4, strict=True):
             written[exact].add((labels, id_))
             written[loose].add((labels, id_))
-        for row in _records(path):
-            found = next((written[key] for key in _keys(row) if key in written), None)
-            if found and all(before != _labels_hash(_labels(row)) for before, _ in found):
-                ids = {id_ for _, id_ in found}
-                yield ids.pop() if len(ids) == 1 else None, _labels(row)
+        with open_records(path, layout) as (_, rows):
+            for row in rows:
+                found = next((written[key] for key in _keys(row) if key in written), None)
+                if found and all(before != _labels_hash(_labels(row)) for before, _ in found):
+                    ids = {id_ for _, id_ in found}
+                    yield ids.pop() if len(ids) == 1 else None, _labels(row)
 
 
 def free_name(path: Path, word: str, suffix: str) -> Path:
@@ -262,15 +204,6 @@ def free_name(path: Path, word: str, suffix: str) -> Path:
 
 def hashed(*values: object) -> int:
     return int.from_bytes(blake2b(to_json(values), digest_size=8).digest())
-
-
-def _records(path: Path) -> Iterator[Json]:
-    """As they are written, whatever a reader would take their columns for."""
-    records = deque[Json]()
-    reading = ReadOptions(text_column=["1-"], on_record=records.append, row_a_record=True)
-    with open_table(path, reading) as table:
-        for _ in table.rows:
-            yield records.popleft()
 
 
 def _ours(row: Json, name: str) -> object:
@@ -299,6 +232,6 @@ def _keys(row: Json) -> tuple[int, int]:
         text
         for name, value in row.items()
         if not is_ours(name) and name.rpartition(":")[2] not in _OURS and value is not None
-        if (text := str(value).strip())
+        if (text := str(as_cell(value)).strip().lstrip("'"))
     ]
     return hashed(own, probabilities), hashed(max(own, key=len, default=""), probabilities)

@@ -17,6 +17,7 @@ from askwise.service.core.instance import Instance, content_key
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.wordings import DIGEST_BYTES, wording_id
 from askwise.service.errors import InputError, did_you_mean, quoted
+from askwise.service.files.options import ReadOptions, listed
 from askwise.service.files.table import Row, Table, fault
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.settings import Settings, Topics
@@ -152,6 +153,17 @@ class Register:
 
 def _hashed(data: bytes) -> bytes:
     return blake2b(data, digest_size=DIGEST_BYTES).digest()
+
+
+def text_question(table: Table, reading: ReadOptions) -> str | None:
+    """Short answers look like a category, and the model would learn nothing from their words."""
+    roles = dict(table.columns)
+    if reading.text_column or "text" in roles.values() or table.format == "arff":
+        return None
+    declared = reading.claims(table.path, list(roles))
+    if words := [n for at, n in enumerate(roles) if roles[n] == "category" and at not in declared]:
+        return f"which column is the text? --text-column names one of {listed(words)}, or is `none`"
+    return None
 
 
 def written_labels(row: Row, table: Table, ledger: Ledger) -> tuple[dict[str, bool], bool]:

@@ -18,7 +18,7 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.files.columns.names import LABEL_PREFIX, PROVENANCE_PREFIX
-from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.files.writing import is_nested, write_lines, write_table, written_columns
 from askwise.service.serialization.checkpoint import first_offsets
 from askwise.service.serialization.instances import InstanceReader
 from askwise.service.serialization.write import rfc3339
@@ -69,7 +69,7 @@ def export_examples(ledger: Ledger, output: Output | None, with_ties: bool = Fal
             more["breaks"] = labels.rules.broken(*example.consensus)
         return _provenance(example, ledger) | more
 
-    if output is None or output_format(output.path) == "jsonl":
+    if output is None or is_nested(output):
         write_lines(output, (_nested(each, labels, provenance(each)) for each in examples))
     else:
         columns = dict.fromkeys(_INSTANCE, str) | {

@@ -1,10 +1,11 @@
 """Running a trained model over a file's rows, to label them or to be scored on them."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import compress, islice, starmap
 from pathlib import Path
+from typing import Any
 
 from askwise.models.base import Prediction
 from askwise.models.distilled import DistilledModel
@@ -18,9 +19,9 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError, Rejected
-from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX
-from askwise.service.files.table import Table, fault
-from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX, is_ours
+from askwise.service.files.table import Added, Row, Table, fault
+from askwise.service.files.writing import give_back, is_nested, write_lines, written_columns
 from askwise.service.serialization.write import named_rows, predicted_with_unsure
 from askwise.service.storage.output import Kind, Output
 
@@ -28,17 +29,20 @@ log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 2048
 _UNSURE = PROVENANCE_PREFIX + "unsure"  # so that it is no feature when the file is read again
+_NESTED = ("labels", "probabilities", "unsure", "provenance")
 
 
-def _is_predictions(path: Path) -> bool:
-    """A column that the user has added makes it theirs."""
-    names, ours = written_columns(path), ("probabilit", "provenance")
-    others = {name for name in names if not name.startswith(ours)}
-    has_probabilities = any(name.startswith(ours[0]) for name in names)
-    return has_probabilities and others - {"text", "meta", "unsure"} == {"id", "labels"}
+def predictions_for(table: Table) -> Kind:
+    """A column that is neither the input's nor ours makes a file the user's."""
+    known = {*table.original.names, "id", "text", "features", "meta", *_NESTED}
 
+    def matches(path: Path) -> bool:
+        names = [name for name in written_columns(path) if name not in known - {"probabilities"}]
+        ours = [name.replace("askwise:", "") for name in names]
+        is_whole = all(name in _NESTED or is_ours(name) for name in ours)
+        return is_whole and any(name.startswith("probabilit") for name in ours)
 
-PREDICTIONS = Kind("an earlier output of `askwise predict`", _is_predictions)
+    return Kind("an earlier output of `askwise predict` with this file's columns", matches)
 
 
 class KeptAnswers:
@@ -91,31 +95,32 @@ class KeptAnswers:
 
 def predict_file(
     table: Table, ledger: Ledger, trained: Trained, out: Output | None, top: int, keep_answers: bool
-) -> tuple[int, KeptAnswers]:
-    """Returns how many rows were labelled, and how they compare with the answers."""
+) -> tuple[int, int, KeptAnswers]:
+    """Returns how many rows were labelled, how many cells got a guard, and the answers' share.
+
+    For an `out`, the table is opened with `give_back`.
+    """
     if keep_answers and isinstance(trained.model, DistilledModel):
         raise InputError("--keep-answers needs the answers, and a model without data has none")
-    as_lines = out is None or output_format(out.path) == "jsonl"
-    answers = KeptAnswers(ledger, trained, top if as_lines else len(trained.labels.names))
-    count = 0
+    is_flat = out is not None and not is_nested(out)
+    answers = KeptAnswers(ledger, trained, len(trained.labels.names) if is_flat else top)
+    columns, count = label_columns(trained, keep_answers), 0
 
-    def rows() -> Iterator[Json]:
+    def predicted() -> Iterator[tuple[list[Row], list[Json]]]:
         nonlocal count
-        for instances in _batches(table, ledger, trained):
-            count += len(instances)
-            rows = answers.rows(instances, {}, keep_answers)
-            for instance, row in zip(instances, rows, strict=True):
-                yield (
-                    row
-                    if as_lines
-                    else {"id": row["id"], "text": instance.text, **label_cells(row)}
-                )
+        for rows, instances in _batches(table, ledger, trained):
+            count += len(rows)
+            yield rows, answers.rows(instances, {}, keep_answers)
 
-    if as_lines or out is None:
-        write_lines(out, rows())
-    else:
-        write_table(out, {"id": str, "text": str, **label_columns(trained, keep_answers)}, rows())
-    return count, answers
+    if out is None:
+        write_lines(None, (row for _, batch in predicted() for row in batch))
+        return count, 0, answers
+    batches = (
+        Added(rows, table.original.take(rows), label_cells(ours, columns, is_flat))
+        for rows, ours in predicted()
+    )
+    changed = give_back(out, table, columns, batches)
+    return count, changed, answers
 
 
 def evaluate_file(table: Table, models: Sequence[tuple[Ledger, Trained]]) -> Json:
@@ -125,11 +130,12 @@ def evaluate_file(table: Table, models: Sequence[tuple[Ledger, Trained]]) -> Jso
         raise InputError(f"no row of {table.path} has labels; --label-columns names their columns")
     if any(name.startswith(PROBABILITY_PREFIX) for name, _ in table.columns):
         log.warning("%s holds a model's labels, which count as the truth here", table.path)
-    predicted = (
-        Predicted.of(*each, map(Batch.of, _batches(replace(table, rows=iter(rows)), *each)))
-        for each in models
-    )
-    return evaluation([table.judged(row) for row in rows], *predicted)
+
+    def predicted(ledger: Ledger, trained: Trained) -> Predicted:
+        batches = _batches(replace(table, rows=iter(rows)), ledger, trained)
+        return Predicted.of(ledger, trained, (Batch.of(each) for _, each in batches))
+
+    return evaluation([table.judged(row) for row in rows], *starmap(predicted, models))
 
 
 def label_columns(trained: Trained, keep_answers: bool) -> dict[str, type]:
@@ -143,17 +149,29 @@ def label_columns(trained: Trained, keep_answers: bool) -> dict[str, type]:
     }
 
 
-def label_cells(row: Json) -> Json:
-    cells = {PROBABILITY_PREFIX + name: p for name, p in row["probabilities"].items()}
-    if provenance := row.get("provenance"):
-        cells |= {PROVENANCE_PREFIX + name: value for name, value in provenance.items()}
-        cells[PROVENANCE_PREFIX + "answered"] = "|".join(provenance["answered"])
-    if "unsure" in row:
-        cells[_UNSURE] = "|".join(row["unsure"])
-    return {"labels": "|".join(row["labels"]), **cells}
+def label_cells(
+    rows: Sequence[Json], columns: Iterable[str], is_flat: bool
+) -> dict[str, list[Any]]:
+    """By column: those of `label_columns`, or else the fields that they stand for."""
+
+    def place(column: str) -> tuple[str, str]:
+        field, _, name = ("unsure" if column == _UNSURE else column).partition(":")
+        return field.replace("probability", "probabilities"), name
+
+    places = {column: place(column) for column in columns}
+    if not is_flat:
+        fields = dict.fromkeys(field for field, _ in places.values())
+        return {field: [row.get(field) for row in rows] for field in fields}
+    cells = {}
+    for column, (field, name) in places.items():
+        found = [row.get(field, {}).get(name) if name else row.get(field) for row in rows]
+        cells[column] = ["|".join(each) if isinstance(each, list) else each for each in found]
+    return cells
 
 
-def _batches(table: Table, ledger: Ledger, trained: Trained) -> Iterator[list[Instance]]:
+def _batches(
+    table: Table, ledger: Ledger, trained: Trained
+) -> Iterator[tuple[list[Row], list[Instance]]]:
     width, first = ledger.width, True
     while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
         instances = []
@@ -167,7 +185,7 @@ def _batches(table: Table, ledger: Ledger, trained: Trained) -> Iterator[list[In
         if first:
             check_alike(instances, ledger, trained, str(table.path))
         first = False
-        yield instances
+        yield rows, instances
 
 
 def check_alike(instances: list[Instance], ledger: Ledger, trained: Trained, path: str) -> None:

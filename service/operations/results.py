@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.files.columns.names import LABEL_PREFIX
-from askwise.service.files.writing import output_format, write_lines, write_table, written_columns
+from askwise.service.files.writing import is_nested, write_lines, write_table, written_columns
 from askwise.service.serialization.results import read_results
 from askwise.service.storage.output import Kind, Output
 from askwise.service.transports.base import Record, Transport
@@ -46,7 +46,7 @@ def export_results(transport: Transport, topic: str, ledger: Ledger, output: Out
             known = frozenset(number for number in numbers if number is not None)
             yield row | {"labels": ledger.labels.current.named(known)}
 
-    if output is None or output_format(output.path) == "jsonl":
+    if output is None or is_nested(output):
         write_lines(output, rows())
     else:
         names = ledger.labels.current.names

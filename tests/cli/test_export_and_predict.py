@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from askwise.cli.main import app
 from askwise.service import ActiveLearner, InputError
-from askwise.service.files.writing import guarded, unguarded
+from askwise.service.files.formats.delimited import guarded, unguarded
 from support.stream import open_stream
 
 RISKY = ["=1+1", " +cmd", "-2", "@SUM(A1)", "\t=x", "'quoted", "\uff1d1", 'a;=b\n"c"']

@@ -80,7 +80,7 @@ def test_the_settings_name_the_fields_of_json():
 
 def test_every_command_that_reads_a_file_has_the_same_flags():
     commands = get_command(app).commands
-    wanted = {each.name for each in commands["inspect"].params} - {"file", "as_json"}
+    wanted = {each.name for each in commands["inspect"].params} - {"file", "as_json", "labels"}
     others = [commands[name] for name in ("send", "predict", "evaluate", "simulate", "demo")]
     for command in [*others, commands["oracle"].commands["replay"]]:
         assert wanted <= {each.name for each in command.params}

@@ -15,11 +15,11 @@ from support.backlog import LABELS, texts, truth, write_csv
 from support.stream import open_stream
 
 WRITERS = {
-    "answers": ("export {}", [".csv", ".jsonl", ".parquet"]),
+    "answers": ("export {}", [".csv", ".xlsx", ".jsonl", ".parquet"]),
     "queries": ("export --pending {}", [".csv", ".xlsx", ".json"]),
     "model": ("export --model {}", [".askwise"]),
     "bare": ("export --without-data --model {}", [".askwise"]),
-    "predictions": ("predict t.csv --out {}", [".csv", ".jsonl", ".parquet"]),
+    "predictions": ("predict t.csv --out {}", [".csv", ".xlsx", ".jsonl", ".parquet"]),
     "merged": ("predict t.csv --keep-answers --out {}", [".csv", ".jsonl"]),
     "backup": ("backup {}", [".backup"]),
 }

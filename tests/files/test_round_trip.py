@@ -36,7 +36,7 @@ def read(path):
     return sorted(rows, key=lambda row: [each["id"] for each, _ in EXAMPLES].index(row[0]["id"]))
 
 
-@pytest.mark.parametrize("name", ["set.csv", "set.jsonl", "set.parquet"])
+@pytest.mark.parametrize("name", ["set.csv", "set.xlsx", "set.json", "set.jsonl", "set.parquet"])
 def test_an_export_reads_back_the_same(stream, name, caplog):
     askwise("export", name)
     assert read(name) == EXAMPLES

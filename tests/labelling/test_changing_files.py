@@ -129,7 +129,8 @@ def test_two_files_in_one_folder_do_not_mix():
     start(2)
     start(3, file="t.tsv")
     assert [status(file)["seen"] for file in ("t.csv", "t.tsv")] == [9, 7]
-    assert [len(answered(out)) for out in ("t.labelled.csv", "t.tsv.labelled.csv")] == [2, 3]
+    assert len(answered("t.labelled.csv")) == 2
+    assert Path("t.labelled.tsv").read_text().count('\t"answer"\t') == 3
 
 
 def test_a_function_that_keeps_failing_does_not_use_up_the_budget(monkeypatch):
@@ -159,7 +160,7 @@ def test_an_empty_string_in_json_is_no_answer():
         (["t.csv", "--ignore-columns", "labels"], "needs the label names"),
         (["-", "--labels", LABELS], "not a file that can be read again"),
         (["t.csv", "--labels", LABELS, "--out", "./t.csv"], "would replace the file"),
-        (["t.csv", "--labels", LABELS, "--out", "t.xlsx"], "must end in .csv"),
+        (["t.csv", "--labels", LABELS, "--out", "t.ods"], "must end in one of .csv"),
         (["t.csv", "--labels", LABELS, "--out", "no/t.csv"], "a folder that exists"),
         (["t.csv", "--labels", LABELS], "line 3: the label 'bugs' is not in --labels"),
         (["out.csv", "--labels", LABELS], "holds a model's labels"),

@@ -21,7 +21,7 @@ def test_cells_stay_as_written_and_formulas_stay_text():
     labelled("t.csv", "--ignore-columns", "=note")
     first, second = Path("t.labelled.csv").read_text("utf-8-sig").splitlines()[1:]
     assert first.startswith(""""007","'=cmd|' /C calc'!A0 crash",-1.50,"'@home","bug","answer",""")
-    assert second.startswith(""""8","thanks","2","'-2+3","praise","answer",""")
+    assert second.startswith("""8,"thanks",2,"'-2+3","praise","answer",""")
     assert "'=note" in read_csv("t.labelled.csv")[0]
     assert [row[1] for row in rows] == list(load_dataset("t.labelled.csv").X)
 
@@ -64,8 +64,8 @@ def test_a_workbook_with_a_partly_judged_row():
     for row in (["text", "bug", "billing"], ["an invoice crash", 1, None], ["thanks", None, None]):
         book.active.append(row)
     book.save("t.xlsx")
-    labelled("t.xlsx", "--label-columns", "bug,billing")
-    first, second = read_csv("t.xlsx.labelled.csv")
+    labelled("t.xlsx", "--label-columns", "bug,billing", "--out", "o.csv")
+    first, second = read_csv("o.csv")
     assert (first["provenance:source"], first["provenance:answered"]) == ("mixed", "bug")
     assert "bug" in first["labels"].split("|")
     assert (first["bug"], second["labels"], second["provenance:source"]) == (

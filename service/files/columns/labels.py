@@ -4,11 +4,13 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns import names, tools
 from askwise.service.files.columns.values import (
@@ -16,6 +18,7 @@ from askwise.service.files.columns.values import (
     as_text,
     is_blank,
     is_missing,
+    number,
     truth,
     unpacked,
 )
@@ -112,6 +115,14 @@ def _names(value: Any, depth: int) -> list[str]:
     return [as_text(value)]
 
 
+def is_judgement(cell: object) -> bool:
+    return truth(cell) is not None or _is_minus_one(cell)
+
+
+def _is_minus_one(cell: object) -> bool:
+    return -1 in (number(cell, "."), number(cell, ","))
+
+
 def as_vector(items: object) -> list[bool] | None:
     """The judgements of a 0/1 vector, if the items can be one."""
     if not isinstance(items, list) or len(items) < 2:
@@ -173,6 +184,12 @@ class LabelReader:
         self.names = (*self._flags.values(), *self._numbering.names)
         cells = {name: [row.get(name) for _, row in sample] for name in self.tags}
         given = options.tag_separator
+        is_named = self.tags and not self._numbering.names
+        self._known = {*map(label_key, options.known_labels() if is_named else ())}
+        self._known_in = lru_cache(maxsize=4096)(self._spelled)
+        self._with_noes = {
+            n for n in self._flags if any(truth(r.get(n)) is False for _, r in sample)
+        }
         self._separators = {name: given or unusual_separator(cells[name]) for name in cells}
         self._vectors = {name for name in self.tags if self._holds_vectors(cells[name])}
         self._first_sign = ""
@@ -191,6 +208,20 @@ class LabelReader:
         notes = [f"tags separated by {sign!r}" for sign in signs]
         empty = _UNJUDGED if self.options.to_be_labelled else "an empty label cell means no"
         return notes + [empty] * self._is_ambiguous
+
+    def _spelled(self, text: str) -> list[str] | None:
+        """The known labels of which a cell is made, whatever their names look like."""
+        sign = self.options.tag_separator
+        parts, found = re.split(f"({re.escape(sign) if sign else SEPARATORS.pattern})", text), []
+        while parts and len(parts) < 200:
+            runs = (
+                n for n in range(len(parts), 0, -2) if label_key("".join(parts[:n])) in self._known
+            )
+            if not (length := next(runs, 0)):
+                break
+            found.append("".join(parts[:length]).strip())
+            del parts[: length + 1]
+        return None if "".join(parts).strip() else found
 
     def _holds_vectors(self, cells: list[Any]) -> bool:
         """[0, 1] may also be two labels' numbers, but those do not repeat, and vary in count."""
@@ -214,7 +245,12 @@ class LabelReader:
         judged = {label: self._flag(name, record.get(name)) for name, label in self._flags.items()}
         listed = False
         for name in self.tags:
-            if not is_missing(cell := record.get(name)):
+            cell = record.get(name)
+            is_plain = self._known and isinstance(cell, str | int | float)
+            if is_plain and (spelled := self._known_in(as_text(cell))):
+                judged |= dict.fromkeys(spelled, True)
+                listed = True
+            elif not is_missing(cell):
                 if isinstance(items := self._items(name, cell), dict):
                     judged |= {label: self._flag(label, each) for label, each in items.items()}
                 else:
@@ -229,9 +265,14 @@ class LabelReader:
     def _flag(self, name: str, cell: object) -> bool | None:
         if is_missing(cell):
             return False if name in self._marking and as_text(cell).strip() != "?" else None
-        if (applies := truth(cell)) is None:
+        if (applies := truth(cell)) is None and _is_minus_one(cell):
+            if name not in self._with_noes and not self.options.empty_label:
+                cause = f"the label {quoted(name)} is -1 and never 0, so that may mean no"
+                raise ValueError(f"{cause}; --empty-label no or unjudged says what it means")
+            return None if name in self._with_noes or not self._empty_is_none else False
+        if applies is None:
             cause = f"the label {quoted(name)} is {quoted(cell)}, not 0/1, yes/no or true/false"
-            raise ValueError(f"{cause}; mend the cell, or set --label-columns")
+            raise ValueError(f"{cause}; mend the cell, or set --label-columns or --ignore-columns")
         if not applies and name in self._marking and not self.options.empty_label:
             cause = f"{quoted(name)} is {quoted(cell)}, but its empty cells above were read as no"
             raise ValueError(f"{cause}; --empty-label no or unjudged says what they mean")
@@ -268,13 +309,17 @@ def _marks(name: str, sample: Sample) -> bool:
     return bool(filled) and has_gaps and all(map(truth, filled))
 
 
-def check_names(path: Path, labels: Sequence[Labels]) -> None:
+def check_names(
+    path: Path, labels: Sequence[Labels], declared: Callable[[], Iterable[str]]
+) -> None:
     names = dict.fromkeys(name.casefold() for each in labels for name in each)
     # Where rows have several labels, they were split, and "credit card" may well be a name.
     signs = r"\s*[|;,#]\s*" if any(len(each) > 1 for each in labels) else r"\s*[|;,#/+&]\s*|\s+"
     for name in names:
         is_fragment = len(name) < 200 and _UNCLOSED.search(name)
         if len(known := sorted(names.keys() & re.split(signs, name))) > 1 or is_fragment:
+            if label_key(name) in map(label_key, declared()):
+                continue
             cause = "a fragment" if is_fragment else f"a combination of {listed(known)}"
             raise InputError(f"{path}: the label {quoted(name)} looks like {cause}; {_SEPARATE}")
 
@@ -286,14 +331,15 @@ def check_sample(path: Path, sample: Sample, reader: LabelReader, guessed: list[
         for record in {repr(record): record for _, record in sample}.values():
             rows += [(record, said)] if (said := reader.read(record)[0]) is not None else []
     if reader.tags and not reader.options.tag_separator:
-        check_names(path, [labels for _, labels in rows])
+        check_names(path, [labels for _, labels in rows], reader.options.known_labels)
     sets = [frozenset(positives(labels)) for _, labels in rows]
     common = Counter(name for each in sets for name in each).most_common(200 if guessed else 0)
     answers: dict[object, list[str]] = {_groups(sets): []}
     for name, _ in common:
         answers.setdefault(_groups(name in each for each in sets), []).append(name.lower())
     for column in guessed if len(sets) >= _FEW else ():
-        groups = _groups(map(as_text, cells := [record.get(column) for record, _ in rows]))
+        cells = [record.get(column) for record, _ in rows]
+        groups = _groups("" if isinstance(cell, bytes) else as_text(cell) for cell in cells)
         if groups in answers and any(groups):
             sizes = sorted(Counter(groups).values())
             is_no_chance = 2 * sum(sizes[:-1]) >= _ENOUGH and _FEW * len(sizes) <= len(sets)

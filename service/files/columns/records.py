@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from askwise.service.core.instance import Json, tidy
@@ -25,17 +26,21 @@ _HASHED = re.compile(r"[^[|;]*#[^|;]+$")  # as in doccano's CSV, and not a list 
 _MOST_WARNINGS = 20
 
 
-def read_records(
-    source: InputFile,
-    records: NamedRows,
-    columns: Sequence[str] = (),
-    notes: Sequence[str] = (),
-    closed: bool = False,
-    point: str | None = ".",
-    tool: tools.Tool | None = None,
-) -> Table:
-    """`point` is the decimal sign to assume for 1.234 if nothing else shows it."""
+class Records(NamedTuple):
+    """What a format with columns finds in a file, before any column has a role."""
+
+    records: NamedRows
+    columns: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    closed: bool = False  # whether no column is a feature unasked
+    point: str | None = "."  # the decimal sign to assume for 1.234 if nothing else shows it
+    tool: tools.Tool | None = None
+
+
+def read_records(source: InputFile, found: Records) -> Table:
+    records, columns, notes, closed, point, tool = found
     path, options = source.path, source.options
+    options = replace(options, known_labels=cache(options.known_labels))
     sample, records = table.sampled(records)
     if not sample:
         raise InputError(f"{path} has no rows")
@@ -57,6 +62,9 @@ def read_records(
     if is_bare and not (options.bare_ids and "id" in roles.values()):
         raise InputError(f"{path}: no column holds text or features; name one in --text-column")
     points = _decimal_signs(roles, sample, options, point)
+    telling = ("number",) if point else ("number", "ignored")
+    typed = (row.get(name) for name in roles if roles[name] in telling for _, row in sample)
+    source.original.decimal = options.decimal or values.decimal_sign(typed) or point or ","
     labels = LabelReader(roles, sample, options)
     if not exported:
         check_sample(path, sample, labels, finder.guessed_features)
@@ -66,7 +74,10 @@ def read_records(
     rows = table.checked_rows(path, records, reader.read, is_bare)
     if finder.guessed_labels and not is_bare:
         rows = with_positives(path, rows, labels.names)
-    return Table(path, rows, labels.names, (), tuple((n, roles[n]) for n in columns), tuple(said))
+    declared = options.feature_columns or options.category_columns
+    by_text = "text" in roles.values() and not (declared or "all features" in roles.values())
+    named = tuple((name, roles[name]) for name in columns)
+    return Table(path, rows, labels.names, (), named, tuple(said), by_text=by_text)
 
 
 def _decimal_signs(
@@ -92,7 +103,7 @@ class _RowReader:
     _tool: tools.Tool
     _verbatim: bool
     _bare: bool
-    _late: int = 0
+    _warned: set[tuple[str, Role]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._roles[tools.ANSWERS] = "ignored"
@@ -129,9 +140,9 @@ class _RowReader:
                 whole = _nested(name, cell, list | dict)
             elif role == "all meta":
                 meta |= _nested(name, cell, dict)
-            elif role == "meta":
+            elif role == "meta" and not isinstance(cell, bytes):
                 meta[name] = values.as_text(cell).strip()
-            elif role in FEATURE_ROLES and (value := self._feature(name, role, cell)) is not None:
+            elif role in FEATURE_ROLES and (value := self._feature(name, cell, line)) is not None:
                 features[name.casefold()] = value
         if isinstance(whole, list) and features:
             raise ValueError("a list of features cannot go with named ones; use --ignore-columns")
@@ -143,18 +154,20 @@ class _RowReader:
             instance["text"] = text
         return instance | {"meta": meta} if meta else instance
 
-    def _feature(self, name: str, role: Role, cell: Any) -> object:
+    def _feature(self, name: str, cell: Any, line: int) -> object:
         if values.is_missing(cell):
             return None
-        if role == "category":
+        if (role := self._roles[name]) == "category":
             cell = values.unpacked(cell)
             if isinstance(cell, list | dict):
                 return cell
             return normalize("NFKC", tidy(values.as_text(cell)))
         value = values.truth(cell) if role == "yes/no" else self._number(name, cell)
         if value is None:
-            cause = f"{quoted(name)} is {quoted(cell)}, unlike the {role} cells above it"
-            raise ValueError(f"{cause}; mend the cell, or set --category-columns or --decimal")
+            cause = f"{quoted(name)} is {quoted(cell)}, unlike its other {role} cells"
+            if not self._texts:
+                raise ValueError(f"{cause}; mend the cell, or set --category-columns or --decimal")
+            self._warn(name, role, line, f"{cause}; such cells count as empty")
         return value
 
     def _number(self, name: str, cell: object) -> float | None:
@@ -183,11 +196,13 @@ class _RowReader:
         elif values.truth(cell) is not None or names.key(name) in names.LABELS | names.MAYBE_LABELS:
             cause = f"{quoted(name)} has its first value here, and may be a label; move such a row "
             raise ValueError(f"{cause}up, or name it in --label-columns or --feature-columns")
-        self._late += 1
-        if self._late <= _MOST_WARNINGS:
-            cause = f"{quoted(name)} is new; taken as {role}"
-            logger.warning("%s", table.fault(self._path, line, cause))
+        self._warn(name, "empty", line, f"{quoted(name)} is new; taken as {role}")
         return role
+
+    def _warn(self, name: str, role: Role, line: int, cause: str) -> None:
+        if (name, role) not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add((name, role))
+            logger.warning("%s", table.fault(self._path, line, cause))
 
 
 def _nested(name: str, cell: object, kind: Any) -> Any:

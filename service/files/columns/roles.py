@@ -3,13 +3,13 @@
 import logging
 import re
 from collections.abc import Sequence
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns import names, tools, values
-from askwise.service.files.columns.labels import as_vector, readable
+from askwise.service.files.columns.labels import as_vector, is_judgement, readable
 from askwise.service.files.columns.values import as_text, is_missing, is_number, truth, unpacked
 from askwise.service.files.options import ReadOptions, listed
 from askwise.service.files.table import FEATURE_ROLES, Role, Sample, fault
@@ -28,6 +28,7 @@ class RoleFinder:
         self._path, self._columns, self._sample, self._options = path, columns, sample, options
         cells = {name: [row.get(name) for _, row in sample] for name in columns}
         self._cells = {name: list(filterfalse(is_missing, cells[name])) for name in columns}
+        self._is_output = any(name.startswith(names.PROBABILITY_PREFIX) for name in columns)
         self.roles: dict[str, Role] = {}
         self.guessed_labels = False  # whether they are 0/1 columns that only their cells speak for
         self.guessed_features: list[str] = []
@@ -45,7 +46,26 @@ class RoleFinder:
         for name in self.free():
             self.roles[name] = self.other_role(name, closed)
             self.guessed_features += [name] * (self.roles[name] in FEATURE_ROLES)
+        self.find_short_text()
+        if self._options.to_be_labelled and not self._options.label_columns:
+            self._check_no_labels_are_missed()
+        repeats = {label_key(name): role for name, role in self.roles.items()}
+        for name, role in self.roles.items():
+            if role == "label" and repeats.get(label_key(f"{name} (2)"), "ignored") != "ignored":
+                cause = f"two columns are named {quoted(name)}; rename one, or leave it out"
+                raise InputError(f"{self._path}: {cause} with --ignore-columns")
         return self.roles
+
+    def find_short_text(self) -> None:
+        """Words are the text, however few, if the file has nothing else to go by."""
+        content = [
+            n for n in self.roles if self.roles[n] in ("text", "all features", *FEATURE_ROLES)
+        ]
+        if len(content) == 1 and content == self.guessed_features and not self._options.text_column:
+            cells = map(unpacked, self._cells[content[0]])
+            words = [isinstance(cell, str) and not is_number(cell) for cell in cells]
+            if self.roles[content[0]] == "category" and 2 * sum(words) > len(words):
+                self.roles[self.guessed_features.pop()] = "text"
 
     def free(self) -> list[str]:
         return [name for name in self._columns if name not in self.roles]
@@ -111,9 +131,19 @@ class RoleFinder:
         if len(whole := [name for name in named if "." not in name]) > 1:
             raise self._doubt(f"{listed(whole)} could each hold the labels")
         named = named or list(filter(names.NUMBERED_LABEL.fullmatch, free))
-        found = prefixed or named or ([] if closed else self._unnamed_labels(free))
+        found = prefixed or named
+        declared = [] if closed else self._declared([name for name in free if name not in found])
+        found = found or ([] if closed or declared else self._unnamed_labels(free))
         for name in found:
             self.roles[name] = "label" if prefixed else self._label_role(name, len(found) == 1)
+        self.roles |= dict.fromkeys(declared, "label")
+
+    def _declared(self, free: list[str]) -> list[str]:
+        """The columns that are named after a label. To `label`, their cells do not matter."""
+        insists = self._options.to_be_labelled
+        found = [n for n in free if (insists or self._could_be_flag(n)) and not self._is_text(n)]
+        known = {*map(label_key, self._options.known_labels() if found else ())}
+        return [name for name in found if label_key(name) in known]
 
     def _unnamed_labels(self, free: list[str]) -> list[str]:
         flags = [name for name in free if self._is_flag(name) and not self._is_text(name)]
@@ -122,8 +152,7 @@ class RoleFinder:
         if known := {
             *map(label_key, self._options.known_labels() if flags + tags + single else ())
         }:
-            by_name = [n for n in free if label_key(n) in known and self._could_be_flag(n)]
-            return by_name or [name for name in tags + single if self._names_any(name, known)][:1]
+            return [name for name in tags + single if self._names_any(name, known)][:1]
         tags = [name for name in tags if name not in flags]
         if tags and not any(truth(cell) for name in flags for cell in self._cells[name]):
             flags = []
@@ -138,6 +167,19 @@ class RoleFinder:
             raise self._doubt(f"{quoted(flags[0])} could be a label or a feature")
         self.guessed_labels = bool(flags)
         return flags or tags or single
+
+    def _check_no_labels_are_missed(self) -> None:
+        """A column of the labels' names may hold earlier decisions, or someone's mere guesses."""
+        known = {*map(label_key, self._options.known_labels())}
+        for name in () if {"label", "tags"} & set(self.roles.values()) else self.guessed_features:
+            cells = self._cells[name]
+            read = zip(cells, readable(cells, self._options.tag_separator), strict=True)
+            spelled = (
+                label_key(as_text(cell)) in known or (tags and known >= {*map(label_key, tags)})
+                for cell, tags in read
+            )
+            if known and self.roles[name] == "category" and all(spelled):
+                raise self._doubt(f"{quoted(name)} holds the labels' names, and may hold labels")
 
     def _check_not_mistyped(self, name: str) -> None:
         """One slip in a label column would make it a feature, and give the answer away."""
@@ -159,7 +201,9 @@ class RoleFinder:
 
     def _names_any(self, name: str, known: set[str]) -> bool:
         signs = (self._options.tag_separator, " ", "#")
-        read = (tags for sign in signs for tags in readable(self._cells[name], sign))
+        cells = [cell for _, row in self._sample if not isinstance(cell := row.get(name), bytes)]
+        split = (tags for sign in signs for tags in readable(cells, sign))
+        read = chain(([as_text(cell)] for cell in cells), split)
         return any(label_key(tag) in known for tags in read for tag in tags or ())
 
     def _label_role(self, name: str, alone: bool) -> Role:
@@ -168,19 +212,24 @@ class RoleFinder:
             return "label" if self._could_be_flag(name) else "tags"
         # Label numbers are mostly 0 and 1 too, so a single column must be nothing else.
         is_plural = names.key(name) in names.MAYBE_LABELS | {"labels"}
-        return "label" if self._is_flag(name) and not is_plural else "tags"
+        if is_plural or not cells or not all(map(is_judgement, cells)):
+            return "tags"
+        known = {*map(label_key, self._options.known_labels())}
+        return "tags" if known.issuperset(label_key(as_text(cell)) for cell in cells) else "label"
 
     def other_role(self, name: str, closed: bool) -> Role:
         cells = self._cells[name]
         whole = all(isinstance(unpacked(cell), dict | list) for cell in cells)
         if name.casefold() in ("features", "meta") and whole:
             return "all features" if name.casefold() == "features" else "all meta"
-        if closed:
+        if closed and (not self._is_output or "text" in map(str.casefold, self._columns)):
             return "text" if name.casefold() == "text" else "ignored"
         if not self._options.text_column and self._is_text(name):
             return "text"
         if not cells:
             return "empty"
+        if closed and (self._could_be_flag(name) or names.key(name).endswith(":labels")):
+            return "ignored"  # in an output, these would give its labels away
         is_time: object = names.TIME.search(name) and not self._is_flag(name)
         is_time = is_time or all(map(values.is_date, cells))
         return "meta" if is_time else self._feature_role(name, insisted=False)
@@ -192,17 +241,19 @@ class RoleFinder:
             return "category" if is_code and not insisted else "number"
         if self._is_flag(name):
             return "yes/no"
-        for test, kind in ((_is_truth, "yes or no"), (is_number, "numbers")):
-            if not insisted and sum(map(test, cells)) >= _MOSTLY * len(cells):
-                stray = next(cell for cell in cells if not test(cell))
-                raise self._stray(name, stray, kind, "--category-columns")
-        return "category"
+        if not insisted and sum(map(_is_truth, cells)) >= _MOSTLY * len(cells):
+            if {"label", "tags"} & set(self.roles.values()) or self._options.known_labels():
+                return "category"
+            stray = next(filterfalse(_is_truth, cells))  # it may be meant as a label
+            raise self._stray(name, stray, "yes or no", "--category-columns")
+        is_mostly = sum(map(is_number, cells)) >= _MOSTLY * len(cells)
+        return "number" if is_mostly and not insisted else "category"
 
     def _is_flag(self, name: str) -> bool:
         return bool(self._cells[name]) and all(map(_is_truth, self._cells[name]))
 
     def _could_be_flag(self, name: str) -> bool:
-        return 2 * sum(map(_is_truth, self._cells[name])) >= len(self._cells[name])
+        return 2 * sum(map(is_judgement, self._cells[name])) >= len(self._cells[name])
 
     def _is_unique(self, name: str) -> bool:
         cells = self._cells[name]

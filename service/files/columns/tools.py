@@ -84,6 +84,8 @@ _PRODIGY = r"_.*|labels?|accept|answer|options|config\..*|score|priority|flagged
 _ARGILLA = r"(.+\.)?(responses|suggestions?|vectors)(\..+)?|_server_id|status"
 _ARGILLA_1 = r"(annotation|prediction|metrics|vectors|inputs|explanation).*|multi_label|status"
 _GITHUB = r".*(\.|url|[rR]eason|association|Groups|Items).*|assignees?|comments|state|locked|closed"
+_QUALTRICS = r"Status|IPAddress|Progress|Duration.*|Finished|(Recipient|Location)\w+|Distrib\w+"
+RIS = Tool("RIS", "", "", "(?!(title|abstract)$).*")
 TASKS = Tool("Label Studio", "", "annotations", "labels?", label_studio)
 FLAT_TASKS = Tool("Label Studio", "annotation_id annotator|lead_time", "", _STUDIO, one_answer)
 _TOOLS = (
@@ -95,6 +97,7 @@ _TOOLS = (
     Tool("Jira", "Issue.key Labels", "Labels", "(?!(Summary|Description)$).*", id="Issue key"),
     Tool("Jira", "key fields.labels", "fields.labels", r"(?!fields.(summ|descr)\w+$).*", id="key"),
     Tool("doccano", "id text|data label (?-i:Comments)", "label", "Comments"),
+    Tool("Qualtrics", "StartDate ResponseId", "", _QUALTRICS, id="ResponseId"),
     Tool("SetFit", "label label_text", "label_text", "label"),
 )
 NO_TOOL = Tool("", "")

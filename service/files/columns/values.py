@@ -10,6 +10,8 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
+from pydantic_core import to_json
+
 MARKS = frozenset({"x", "✓", "✔"})
 _YES = ("1", "1.0", "1,0", "1.00", "1,00", "true", "yes", "y", "t", *MARKS)
 _NO = ("0", "0.0", "0,0", "0.00", "0,00", "false", "no", "n", "f")
@@ -18,6 +20,7 @@ _LOCAL_NO = ("falsch", "nein", "faux", "non", "falso")
 _TRUTH = dict.fromkeys(_YES + _LOCAL_YES, True) | dict.fromkeys(_NO + _LOCAL_NO, False)
 _MISSING = frozenset(
     {"", "?", "-", "\u2013", "\u2014", "na", "n/a", "nan", "null", "none", "<na>", "\\n", "#n/a"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
 _KEPT_WHOLE = frozenset({"features", "meta", "labels", "label", "cats"})
 _SIGNS = str.maketrans({"\u2212": "-", **dict.fromkeys("$€£¥")})
@@ -39,7 +42,9 @@ def is_blank(cell: object) -> bool:
 
 
 def is_missing(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and cell.strip().lower() in _MISSING)
+    if isinstance(cell, str):
+        return cell.strip().lower() in _MISSING
+    return cell is None or isinstance(cell, bytes)
 
 
 def is_date(cell: object) -> bool:
@@ -92,11 +97,13 @@ def as_text(cell: object) -> str:
         return "\n\n".join(as_text(part) for part in cell if part is not None)
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))
+    if isinstance(cell, bytes):
+        raise ValueError("a cell holds bytes that are not UTF-8 text")
     return "" if cell is None else str(cell)
 
 
 def plain(value: Any) -> Any:
-    """A cell of a workbook or of Parquet, in JSON's types."""
+    """A cell of a workbook or of Parquet, in JSON's types. Bytes that are no text stay bytes."""
     if isinstance(value, float | Decimal):
         return None if math.isnan(value) else float(value)
     if value is None or isinstance(value, str | int):
@@ -105,10 +112,21 @@ def plain(value: Any) -> Any:
         return {str(name): plain(each) for name, each in value.items()}
     if isinstance(value, list):
         is_map = value and isinstance(value[0], tuple)
-        return plain(dict(value)) if is_map else list(map(plain, value))
+        items = plain(dict(value)) if is_map else list(map(plain, value))
+        return next((each for each in items if isinstance(each, bytes)), items)
     if isinstance(value, bytes):
-        return value.decode()
+        with suppress(UnicodeError):
+            return value.decode()
+        return value
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def as_cell(value: object) -> object:
+    """For a format that has only texts and numbers. A long integer would be rounded there."""
+    is_number = type(value) is float or (type(value) is int and abs(value) < 10**15)
+    if value is None or is_number or isinstance(value, str):
+        return value
+    return to_json(value, bytes_mode="base64").decode()
 
 
 def flattened(record: Mapping[str, Any], null: object = None) -> dict[str, Any]:

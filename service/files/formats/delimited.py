@@ -1,30 +1,44 @@
 """CSV and TSV, with whatever delimiter the first lines show."""
 
+import codecs
 import csv
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from itertools import chain, islice, tee
+from typing import IO, Any
 
 from askwise.service.errors import InputError
 from askwise.service.files.columns import names
 from askwise.service.files.columns.names import CellRow, named_records
-from askwise.service.files.columns.records import read_records
+from askwise.service.files.columns.records import Records
 from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
-from askwise.service.files.table import Table, fault, sampled
-from askwise.service.files.writing import unguarded
+from askwise.service.files.table import Added, Columns, Original, fault, sampled
 
 logger = logging.getLogger(__name__)
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _WHOLE_LINES = "\0"  # a delimiter that text does not hold
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_SIGN = "[-=+@\uff1d\uff0b\uff0d\uff20]"  # full-width too
+_FORMULA = re.compile(rf"\s*{_SIGN}")
+_SIGNED_NUMBER = re.compile(r"\s*(?:-|[-+][.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?%?)\s*")
+_AFTER_A_DELIMITER = re.compile(rf"[\t;,]\s*{_SIGN}")
+_BARE = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 
 
-def read_delimited(source: InputFile) -> Table:
+def holds_lines(opening: str) -> bool:
+    """As against a table. In a sentence, a space follows a comma."""
+    lines = [line for line in opening.splitlines() if line.strip()]
+    cells = re.split("[\t;,|]", lines[0]) if lines else []
+    split = sum(bool(re.search(r"\t|[;,|](?! |$)", line)) for line in lines)
+    return 2 * split < len(lines) and not any(names.is_familiar(c.strip('" ')) for c in cells)
+
+
+def read_delimited(source: InputFile) -> Records:
     csv.field_size_limit(MAX_LINE_LENGTH)
     options = source.options
     sample, lines = sampled(source.lines(), 200)
@@ -36,19 +50,24 @@ def read_delimited(source: InputFile) -> Table:
         texts, delimiter = chain([""], texts), delimiter or hint[1]
     if delimiter is not None and (len(delimiter) != 1 or delimiter in "\"'\r\n"):
         raise InputError("--delimiter is one character, or `tab`")
-    ours = any(map(names.is_ours, re.split(r'["\t;,]', "".join(opening[:1]))))
-    dialect: dict[str, Any] = {"skipinitialspace": not ours, "quotechar": options.quote or '"'}
+    ours = any(map(names.is_ours, re.split(r'["\t;,|]', "\t".join(opening[:20]))))
+    quote = "'" if options.quote == "'" else '"'
+    # Spaces at a cell's start are part of it, unless they stand before its quotes.
+    padded = not ours and re.search(
+        rf"(^|[\t;,|]) +{quote}(?![{quote}\t;,|\r\n])", "".join(opening), re.M
+    )
+    dialect: dict[str, Any] = {"skipinitialspace": bool(padded), "quotechar": quote}
     if options.quote == "none":
         dialect |= {"quotechar": None, "quoting": csv.QUOTE_NONE}
     delimiter = delimiter or _delimiter(opening, dialect)
     rows = _rows(source, texts, dialect | {"delimiter": delimiter})
     if ours:
         rows = ((line, list(map(unguarded, cells))) for line, cells in rows)
-    columns, records, notes = named_records(source.path, _complete(source, rows), options)
+    source.original.delimiter = delimiter
+    columns, records, notes = named_records(source, _complete(source, rows))
     if delimiter in ";|":
         notes.insert(0, _DELIMITERS[delimiter])
-    records = source.shown(records)
-    return read_records(source, records, columns, notes, point=None if delimiter == ";" else ".")
+    return Records(records, columns, notes, point=None if delimiter == ";" else ".")
 
 
 def _delimiter(lines: list[str], dialect: dict[str, Any]) -> str:
@@ -72,9 +91,14 @@ def _delimiter(lines: list[str], dialect: dict[str, Any]) -> str:
 
 
 def _rows(source: InputFile, lines: Iterable[str], dialect: dict[str, Any]) -> Iterator[CellRow]:
+    lines, again = tee(lines)
     reader, start = csv.reader(lines, strict=True, **dialect), 1
+    is_usual = dialect["quotechar"] == '"' and dialect["delimiter"] != _WHOLE_LINES
     try:
         for cells in reader:
+            written = "".join(islice(again, reader.line_num + 1 - start))
+            if source.options.row_a_record and written:
+                source.original.parts.append((start, cells, written if is_usual else None))
             yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -98,3 +122,72 @@ def _complete(source: InputFile, rows: Iterator[CellRow]) -> Iterator[CellRow]:
                 logger.warning("%s, line %d: %s; the rest count as empty", source.path, line, cause)
             warned = True
         yield line, cells
+
+
+def guarded(text: str) -> str:
+    """With a quote in front if a spreadsheet could run it, or if it starts with one already."""
+    return f"'{text}" if _FORMULA.match(text) or text.startswith(("'", "\t", "\r", "\n")) else text
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if guarded(cell[1:]) == cell else cell
+
+
+def _is_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell)
+
+
+class CsvWriter:
+    """An export guards its text so that it reads back. A user's file changes only where it must."""
+
+    def __init__(self, delimiter: str = ",", decimal: str = ".", is_export: bool = True) -> None:
+        self._delimiter, self._decimal, self._is_export = delimiter, decimal, is_export
+        self.changed = self._count = 0
+
+    def __call__(
+        self, file: IO[bytes], columns: Columns, batches: Iterable[Added], original: Original | None
+    ) -> None:
+        file.write(codecs.BOM_UTF8)  # which Excel needs to read UTF-8
+        header, self._count = self._joined(columns), len(columns)
+        if not original:
+            file.write(f"{header}\r\n".encode())
+        for batch in batches:
+            added: Iterable[str] = map(self._joined, zip(*batch.columns.values(), strict=True))
+            if original:
+                lines = dict(zip((row.line for row in batch.rows), added, strict=True))
+                added = self._beside(original, lines | {original.header: header}, max(lines))
+            file.write("".join(added if original else (f"{each}\r\n" for each in added)).encode())
+        if original:
+            file.write("".join(self._beside(original, {}, math.inf)).encode())
+
+    def _beside(self, original: Original, added: dict[int, str], last: float) -> Iterator[str]:
+        """The file's lines up to the last, each as it is written unless a cell needs a guard."""
+        while original.parts and original.parts[0][0] <= last:
+            line, cells, written = original.parts.popleft()
+            text = (written or "").rstrip("\r\n")
+            end, width = (written or "")[len(text) :] or "\r\n", original.width
+            is_wide = line in added and len(cells) > width  # with empty cells at its end
+            is_foreign = written is None or original.delimiter != self._delimiter
+            may_run = any(_is_formula(c) or _AFTER_A_DELIMITER.search(c) for c in cells)
+            if is_foreign or is_wide or may_run:
+                text = self._joined(cells := cells[:width] if is_wide else cells)
+            if line in added:
+                text += self._delimiter * (width - len(cells) + 1) + added[line]
+            elif line > original.header and len(cells) == width:
+                text += self._delimiter * self._count
+            yield text + end
+
+    def _joined(self, cells: Iterable[Any]) -> str:
+        return self._delimiter.join(map(self._cell, cells))
+
+    def _cell(self, value: object) -> str:
+        """Text is quoted, or a spreadsheet that splits at other signs could run a part of it."""
+        if value is None or value == "":
+            return ""
+        if not isinstance(value, str):
+            text = str(value).replace(".", self._decimal)
+            return f'"{text}"' if self._delimiter in text else text
+        if self._is_export or _is_formula(value):
+            self.changed, value = self.changed + 1, guarded(value)
+        is_bare = _BARE.fullmatch(value) and self._delimiter not in value
+        return value if is_bare else '"' + value.replace('"', '""') + '"'

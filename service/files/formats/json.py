@@ -15,7 +15,7 @@ from askwise.service.core.state.settings import label_key
 from askwise.service.errors import InputError, quoted
 from askwise.service.files.columns.labels import check_names
 from askwise.service.files.columns.names import is_familiar
-from askwise.service.files.columns.records import read_records
+from askwise.service.files.columns.records import Records
 from askwise.service.files.columns.tools import TASKS
 from askwise.service.files.columns.values import flattened
 from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
@@ -47,31 +47,32 @@ _CUT_WRAPPER = re.compile(r'\{\s*+(?:"\w*+(?:"[\s:\[]*+)?)?')
 _NO_NAN = "JSON has no NaN or Infinity, and a missing value is null"
 
 
-def read_jsonl(source: InputFile) -> Table:
+def read_jsonl(source: InputFile) -> Table | Records:
     opening = source.opening()
     whole = opening.startswith(("[", "{\n", "{\r")) or WRAPPER.match(opening)
     return _read(source, streamed_objects(source) if whole else line_objects(source))
 
 
-def read_json(source: InputFile) -> Table:
+def read_json(source: InputFile) -> Table | Records:
     return _read(source, streamed_objects(source))
 
 
-def _read(source: InputFile, records: NamedRows) -> Table:
+def _read(source: InputFile, records: NamedRows) -> Table | Records:
     options = source.options
     sample, records = _opening(source.shown(_search_results(records)))
     has_lists = any(isinstance(each.get(name), list) for each in sample for name in _TASK_LISTS)
     if has_lists and all(isinstance(each.get("data"), dict) for each in sample):
-        return read_records(source, _reshaped(source, records, _task), tool=TASKS)
+        return Records(_reshaped(source, records, _task), tool=TASKS)
     if options.fields != FieldMap() and not options.text_column:
         mapped = _reshaped(source, records, lambda record: _mapped(record, options.fields))
-        return read_records(source, mapped, notes=["fields as in the settings"], closed=True)
+        return Records(mapped, notes=["fields as in the settings"], closed=True)
     flagged = options.column_flags() or options.label_names or options.empty_label
     if not (flagged or options.tag_separator) and is_standard(sample):
         tags = [each.get("labels") for each in sample if "provenance" not in each]
-        check_names(source.path, [list(map(str, each)) for each in tags if isinstance(each, list)])
+        lists: list[Labels] = [list(map(str, each)) for each in tags if isinstance(each, list)]
+        check_names(source.path, lists, options.known_labels)
         return read_standard(source.path, records, sample, options.bare_ids)
-    return read_records(source, _reshaped(source, records, _flat))
+    return Records(_reshaped(source, records, _flat))
 
 
 def _search_results(records: NamedRows) -> NamedRows:
