@@ -38,10 +38,11 @@ def with_judgements(evidence):
             continue
         revision = read_under.get(key := (evidence.id_of(name), *source))
         # An answer that a backup recorded is in no entry. It was read under its query's labels,
-        # if they have all that it names, by an old name or a new one.
+        # if they have all that it names, by the name of that time or a later one.
         asked = asked_under.get(key[0], ())
-        named = _by_first_names(dict.fromkeys(answer.said)).keys()
-        fits = bool(asked) and named <= _by_first_names(dict.fromkeys(asked)).keys()
+        fits = bool(asked) and all(
+            label in asked or RENAMED.get(label) in asked for label in answer.said
+        )
         if revision is None and not fits and may_be_refused(answer, evidence):
             yield answer, None
         elif answer.annotator == RETRACTED and key in retracted:
