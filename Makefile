@@ -32,7 +32,7 @@ demo: $(LINKED)
 quick: $(LINKED) .venv/.tools
 	$(BIN)/$(QUICK)
 
-test: $(LINKED) .venv/.tools
+test: $(LINKED) .venv/.tools .venv/.torch
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(LINKED) .venv/.tools
@@ -42,9 +42,12 @@ lint: $(LINKED) .venv/.tools
 	$(BIN)/lint-imports
 
 # Resolved first without the development tools, which have no lower bounds.
+# PyTorch is left out, as it takes gigabytes and no quick test uses it.
 lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
-	$(RESOLVE) pyproject.toml --all-extras --resolution lowest-direct >build/lowest.txt
+	echo sentence-transformers >build/heavy.txt
+	$(RESOLVE) pyproject.toml --all-extras --resolution lowest-direct --excludes build/heavy.txt \
+		>build/lowest.txt
 	$(BIN)/uv pip install --quiet --python build/lowest --editable . --group dev \
 		--requirement build/lowest.txt
 	build/lowest/bin/$(QUICK)
@@ -89,4 +92,8 @@ $(LINKED): pyproject.toml constraints.txt .venv/.pip
 
 .venv/.tools: pyproject.toml constraints.txt .venv/.pip | $(LINKED)
 	$(PIP) --group dev
+	@touch $@
+
+.venv/.torch: constraints.txt | .venv/.tools
+	$(PIP) --no-compile sentence-transformers
 	@touch $@

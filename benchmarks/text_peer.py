@@ -12,8 +12,8 @@ from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier
 
 from askwise.evaluation.measures import micro_f1
-from askwise.service.core.state.settings import DEFAULT_EMBEDDING
-from askwise.service.pipeline.embedding import SentenceModel
+from askwise.service.core.state.settings import MINILM
+from askwise.service.pipeline.sentences import SentenceModel
 
 PENALTIES = (0.3, 0.03, 0.003)  # scikit-learn's 1 / C
 FOLDS = 5
@@ -21,7 +21,7 @@ FOLDS = 5
 
 @cache
 def minilm():
-    return SentenceModel(DEFAULT_EMBEDDING)
+    return SentenceModel(MINILM)
 
 
 def embedded(texts, path):

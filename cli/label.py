@@ -73,6 +73,7 @@ def label(
 
     stop = stop_on_signals()
 
+    from askwise.cli.label_embedding import with_fitting_embedding
     from askwise.cli.label_sitting import Conductor
     from askwise.service.core.finishing.goals import read_goals
     from askwise.service.core.state.config import StreamConfig
@@ -92,6 +93,7 @@ def label(
     from askwise.service.labelling.sitting import sitting_at
     from askwise.service.operations.configure import spelled_changes
     from askwise.service.oracles.llm.endpoint import Endpoint
+    from askwise.service.pipeline.vector_cache import VectorCache
     from askwise.service.process import start_logging
     from askwise.service.settings import load_settings
     from askwise.service.settings.plugins import load_callable
@@ -140,7 +142,7 @@ def label(
         llm.preview(settings, ledger, file, reading)
         return
     endpoint = Endpoint(settings.llm, settings.call.timeout) if has_llm else None
-    reports = ReportFiles(file, out, folder)
+    reports, cache = ReportFiles(file, out, folder), VectorCache(folder.embeddings)
 
     def configure(transport: "Transport", journal: "Journal") -> None:
         nonlocal reading, settings
@@ -150,6 +152,8 @@ def label(
         known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
         reading = for_backlog(file, known)
         wanted = without_shares(settings, file, reading)
+        if not journal.ledger.revision:
+            wanted = with_fitting_embedding(wanted, file, reading, cache)
         changes = record_settings(
             transport, journal, wanted, stream.keys(), folder.labels, bool(targets)
         )
@@ -164,7 +168,7 @@ def label(
             err=True,
         )
 
-    with folder.held(file), sitting_at(settings, configure) as sitting:
+    with folder.held(file), sitting_at(settings, configure, cache) as sitting:
         if until:
             sitting.aim(targets)
         output = LabelledFile(file, reading, out, folder, settings.top_probabilities, reports)

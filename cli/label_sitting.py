@@ -2,10 +2,10 @@
 
 import shlex
 import socket
+import sys
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from threading import Event, Thread
 
 from typer import echo
@@ -43,7 +43,9 @@ _SOURCES = {
     "model": "labelled by the model",
 }
 
-_say = partial(echo, err=True)
+
+def _say(text: str) -> None:
+    echo(text, file=sys.stderr)  # which a progress bar replaces, to keep below the text
 
 
 class Conductor:
@@ -53,6 +55,8 @@ class Conductor:
         self._written: object = None
         self._progress = Progress(sitting)
         self._oracle: Answering | None = None
+        self._bar = ExitStack()
+        self._show_embedded: Callable[[int, int | None], None] | None = None
         self._halt: CapReached | None = None
         self.exit_status = 0
 
@@ -124,7 +128,9 @@ class Conductor:
             while not (stop.is_set() or self._trouble()):
                 update(sitting.ledger.account.spent, self._progress.expected_total())
                 self._progress.tell()
-                if not oracle.step():
+                if not sitting.is_ready:  # `configure` has turned an embedding on
+                    sitting.read_on()
+                elif not oracle.step():
                     if sitting.is_finished():
                         break
                     if sitting.ledger.pending:
@@ -149,13 +155,17 @@ class Conductor:
     def _reading(self, hurried: bool) -> Iterator[None]:
         """Keeps the file open, since a hurried sitting reads the rest between the answers."""
         file, sitting = self._output.file, self._sitting
-        with ExitStack() as stack:
+        with ExitStack() as stack, self._bar:
             with progress_bar(f"Reading {file.name}") as update:
                 table = stack.enter_context(open_table(file, self._output.reading, update))
                 for _ in sitting.begin(table, hurried):
                     if self._stop.is_set():
                         break
             self._tell_of_rows()
+            for _ in sitting.embed(hurried):
+                self._tell_of_embedding()
+                if self._stop.is_set():
+                    break
             try:
                 if not (self._stop.is_set() or sitting.is_finished()):
                     self._greet()
@@ -173,7 +183,7 @@ class Conductor:
             if (trouble := self._trouble()) and not has_told:
                 _say(f"No more calls are made: {trouble}. The page still has rows to check.")
                 has_told = True
-            oracle.is_being_fed = not sitting.is_read
+            oracle.is_being_fed = not sitting.is_ready
             self._go_on(oracle.step)
             if not sitting.is_finished():
                 oracle.say_when_empty(None)
@@ -187,9 +197,10 @@ class Conductor:
     def _go_on(self, wait: Callable[[float], object]) -> None:
         """`wait` returns whether something came, which goes before the rest of the file."""
         sitting = self._sitting
-        if not wait(_IDLE_SECONDS * sitting.is_read) and not sitting.is_read:
+        if not wait(_IDLE_SECONDS * sitting.is_ready) and not sitting.is_ready:
+            tell = self._tell_of_embedding if sitting.is_read else self._tell_of_rows
             sitting.read_on()
-            self._tell_of_rows()
+            tell()
         if self._oracle and self._trouble():
             self._oracle.finish(0)
             sitting.learn()
@@ -206,6 +217,21 @@ class Conductor:
             config = sitting.ledger.config
             if is_single_label(sitting.label_sets) and not (config.single_label or config.rules):
                 _say(f"{SINGLE_LABEL_HINT}.")
+
+    def _tell_of_embedding(self) -> None:
+        done, total = self._sitting.embedded.done, len(self._sitting.rows)
+        if done >= total:
+            self._bar.close()
+            self._show_embedded = None
+            return
+        show = self._show_embedded or self._bar.enter_context(progress_bar("Embedding the texts"))
+        self._show_embedded = show
+        show(done, total)
+
+    def _embed_the_rest(self) -> None:
+        with progress_bar("Embedding the rest, for the output") as update:
+            for _ in self._sitting.embed(hurried=False):
+                update(self._sitting.embedded.done, len(self._sitting.rows))
 
     def _keep_edits(self) -> None:
         if kept := self._output.keep_edits(self._sitting.register, self._sitting.ledger):
@@ -226,6 +252,7 @@ class Conductor:
     def _write(self) -> bool:
         """False if the file already says all that is known."""
         (sitting := self._sitting).learn()
+        self._embed_the_rest()
         ledger, standing, path = sitting.ledger, sitting.standing(), self._output.path
         trained, reports = standing.trained, self._output.reports
         state = ledger.revision, ledger.generation, ledger.examples.version, standing.report

@@ -42,6 +42,7 @@ def erase(
 ) -> None:
     """Make a stream forget instances, with their queries and answers. This cannot be undone."""
     from askwise.service.core.instance import read_id
+    from askwise.service.labelling.embeddings import forget_erased_embeddings
     from askwise.service.labelling.folder import instances_in_file
     from askwise.service.operations.taking_back import (
         erase_ids,
@@ -75,6 +76,7 @@ def erase(
             remove_local_snapshots(settings)
             echo(f"Erased {counted(len(new), 'id')}. The budget is not refunded.")
             echo("The broker holds their bytes until you run `askwise compact`.")
+        forget_erased_embeddings(transport, settings, journal)
         withdraw_results(transport, stream.topics, journal.ledger, every)
         if allow_again:
             readmit_ids(journal, every)
@@ -194,6 +196,7 @@ def compact(
     open_stream: options.OpenStream,
 ) -> None:
     """Remove the bytes of erased instances from the broker. Workers can keep running."""
+    from askwise.service.labelling.embeddings import forget_erased_embeddings
     from askwise.service.operations.taking_back import compact_stream, plan_compaction
     from askwise.service.worker.snapshots import remove_local_snapshots
 
@@ -206,6 +209,7 @@ def compact(
         with progress_bar("Compacting") as bar:
             compact_stream(transport, settings, bar)
         remove_local_snapshots(settings)
+        forget_erased_embeddings(transport, settings, stream.journal)
         print(f"Compacted stream {settings.name!r}.")
         if not transport.can_rewrite:
             print(*_what_is_left(plan, topics, transport), sep="\n")

@@ -3,8 +3,9 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/askwise
+# With `embeddings` in place of `onnx`, it runs any sentence-transformers model, and is over 5 GB larger.
 RUN python -m pip --python /opt/askwise/bin/python install --no-cache-dir --constraint constraints.txt \
-    ".[aws,embeddings,llm,parquet,schema-registry]"
+    ".[aws,llm,onnx,parquet,schema-registry]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/askwise /opt/askwise

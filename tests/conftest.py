@@ -36,6 +36,7 @@ MARKER_OF_FIXTURE = {
     "arff_folder": "download",
     "scene": "download",
     "real_model": "download",
+    "library": "download",  # sentence-transformers, and its models
     "label_studio": "download",
     "promtool": "download",
     "services": "download",  # as docker-compose reads them

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from askwise.models.features.features import Floats, Matrix, Occurrences, SplitTexts
-from askwise.models.features.hashing import whole_words
+from askwise.models.features.hashing import has_unspaced, whole_words
 
 MOST_CHARACTERS = 20_000  # of a text; what follows counts by its words alone
 _LONGEST_WORD = 40
@@ -54,12 +54,21 @@ class WordVectors:
         else:
             words = Occurrences.of(whole_words(text[:MOST_CHARACTERS]) for text in texts)
         vectors, tokens = self._table
-        spellings = [tokens(word[:_LONGEST_WORD]) for word in words.distinct]
+        spellings = [
+            tokens(word) if len(word) <= _LONGEST_WORD else b"".join(map(tokens, _parts(word)))
+            for word in words.distinct
+        ]
         columns = np.frombuffer(b"".join(spellings), np.intc)
         starts = np.cumsum([0, *map(len, spellings)], dtype=np.int32) // columns.itemsize
         entries = (np.ones(len(columns), np.float32), columns, starts)
         spelled = sp.csr_array(entries, shape=(len(spellings), len(vectors)))
         return TextsInWords(words.matrix(), spelled @ vectors)
+
+
+def _parts(word: str) -> list[str]:
+    """In a script without spaces, a long run is a sentence. In any other, it is a code."""
+    end = len(word) if has_unspaced([word]) else _LONGEST_WORD
+    return [word[start : start + _LONGEST_WORD] for start in range(0, end, _LONGEST_WORD)]
 
 
 def unit(vectors: Floats, length: float = 1) -> Floats:

@@ -38,7 +38,8 @@ class Embedding(Protocol):
 
     def state(self) -> State: ...
 
-    def restore(self, state: State) -> None: ...
+    def restore(self, state: State) -> bool:
+        """False if those vectors were made in another way."""
 
 
 class Pipeline(NamedTuple):

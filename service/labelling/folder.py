@@ -52,6 +52,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = self.path / "askwise.db"
+        self.embeddings = self.path / "embeddings.db"
         self._notes_path = self.path / "notes.json"
         self._rows_path = self.path / "output.hashes"
         self._notes: dict[str, Any] = {}

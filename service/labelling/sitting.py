@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 from pydantic_core import to_json
 
-from askwise.service.core.batch import Batch
+from askwise.service.core.batch import Batch, Rows
 from askwise.service.core.finishing.finisher import Finisher, Outlook, Standing
 from askwise.service.core.instance import Instance, check_width
 from askwise.service.core.proposer import Proposer
@@ -25,7 +26,13 @@ from askwise.service.core.state.entries import Progress, Source
 from askwise.service.core.training import Trained
 from askwise.service.errors import Rejected
 from askwise.service.files.table import Row, Table, fault
+from askwise.service.labelling.embeddings import (
+    FIRST_ROWS,
+    EmbeddedRows,
+    forget_erased_embeddings,
+)
 from askwise.service.labelling.rows import ANNOTATOR, FileRows, Register, written_labels
+from askwise.service.pipeline.vector_cache import VectorCache
 from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.checkpoint import Checkpoint
 from askwise.service.serialization.instances import InstanceReader
@@ -61,6 +68,7 @@ class Sitting:
         self.outbox = Outbox(transport, self.topics)
         self.register, self.rows = Register(transport, settings, self.ledger), FileRows()
         self.is_read = False
+        self.embedded = EmbeddedRows(self.rows, self.ledger.config.seed)
         self.read_rows = self.labelled_rows = 0  # with their copies
         self.label_sets: set[frozenset[str]] = set()  # of the labelled rows
         self._proposer = Proposer(self.ledger, journal.propose, self.now, _model_failed)
@@ -79,22 +87,38 @@ class Sitting:
     def trained(self) -> Trained:
         return self._trainer.trained
 
+    @property
+    def is_ready(self) -> bool:
+        """Every row is read, and embedded if the model needs that."""
+        return self.is_read and len(self._usable()) == len(self.rows)
+
     def now(self) -> int:
         return max(self.ledger.time, time.time_ns() // 1_000_000)
 
     def begin(self, table: Table, hurried: bool) -> Iterator[None]:
         """Reads the file and records its labelled rows, and yields whenever it could be stopped.
 
-        If `hurried`, a long file without labels is left for `read_on`.
+        If `hurried`, a long file without labels is left for `read_on`, and so is most of the
+        embedding.
         """
         self._slices, head_start = self._read(table), Timer(_HEAD_START_SECONDS).start()
-        hurried = hurried and not any(role in ("label", "tags") for _, role in table.columns)
-        while not self.is_read and (head_start.is_running or not hurried):
+        can_wait = hurried and not any(role in ("label", "tags") for _, role in table.columns)
+        while not self.is_read and (head_start.is_running or not can_wait):
             self.read_on()
             yield
 
     def read_on(self) -> None:
-        next(self._slices, None)
+        """One short step towards `is_ready`."""
+        if self.is_read:
+            self._embed_on()
+        else:
+            next(self._slices, None)
+
+    def embed(self, hurried: bool) -> Iterator[None]:
+        """The rows read so far, or if `hurried`, enough of them to choose from."""
+        while len(self._usable()) < min(len(self.rows), FIRST_ROWS if hurried else inf):
+            self._embed_on()
+            yield
 
     def answer(
         self,
@@ -134,6 +158,7 @@ class Sitting:
             done = {r.partition: AnswersNote(r.timestamp, topic_id).at(r.offset + 1) for r in part}
             self.transport.commit(topics.group("learners"), topics.labels, done)
         self._trainer.refresh(self.journal.propose, to_come=lambda: 0)
+        self._note_file()  # the embedding may have been turned off
 
     def step(self) -> None:
         """Learns, and asks all that is due."""
@@ -172,7 +197,7 @@ class Sitting:
     def is_finished(self) -> bool:
         """Every query has its answer, and no other will come."""
         ledger = self.ledger
-        if ledger.pending or not self.is_read:
+        if ledger.pending or not self.is_ready:
             return False
         if self.is_spent() or (self.outlook().is_met and not ledger.queries.wanted):
             return True
@@ -187,19 +212,31 @@ class Sitting:
     def _left(self) -> float:
         return self.ledger.account.lasting(len(self.rows))
 
+    def _usable(self) -> Rows:
+        return self.rows if self.trained.pipeline.embedder is None else self.embedded
+
+    def _embed_on(self) -> None:
+        self.embedded.grow(self.trained.pipeline, self.ledger)
+        self._note_file()
+
+    def _note_file(self) -> None:
+        """The finisher scores all rows at once, so it gets them only when that is quick."""
+        if self._finisher.file is None and self.is_ready:
+            self._finisher.file = self.rows.whole()
+
     def _draw_candidates(self) -> None:
-        state = self.ledger.revision, self.ledger.generation, self.is_read
-        has_grown = len(self.rows) > _GROWTH * self._drawn_from
+        state, rows = (self.ledger.revision, self.ledger.generation, self.is_ready), self._usable()
+        has_grown = len(rows) > _GROWTH * self._drawn_from
         if has_grown or state != self._drawn_at or self._proposer.candidates.is_depleted():
-            self._drawn_from, self._drawn_at = len(self.rows), state
-            self._proposer.draw_from(self.rows, self._taught)
+            self._drawn_from, self._drawn_at = len(rows), state
+            self._proposer.draw_from(rows, self._taught)
 
     def _read(self, table: Table) -> Iterator[None]:
         while not self.is_read:
             rows = list(islice(table.rows, _SLICE_ROWS))
             self._take_in(rows, table)
             self.read_rows, self.is_read = self.read_rows + len(rows), len(rows) < _SLICE_ROWS
-            self._finisher.file = self.rows.whole() if self.is_read else None
+            self._note_file()
             yield
 
     def _take_in(self, rows: Sequence[Row], table: Table) -> None:
@@ -245,7 +282,7 @@ def _model_failed(task: str) -> None:
 
 @contextmanager
 def sitting_at(
-    settings: Settings, configure: Callable[[Transport, Journal], None]
+    settings: Settings, configure: Callable[[Transport, Journal], None], cache: VectorCache
 ) -> Iterator[Sitting]:
     """`configure` may record settings, after the journal is read and before the model is made."""
     snapshots = Snapshots(settings)
@@ -255,9 +292,12 @@ def sitting_at(
         transport.ensure_topics([TopicSpec(Topics.of(settings).rows)])
         record = partial(configure, transport)
         journal, trainer = restore(
-            settings, transport, Metrics(), False, snapshots, configure=record
+            settings, transport, Metrics(), False, snapshots, configure=record, cache=cache
         )
         with closing(Sitting(settings, transport, journal, trainer)) as sitting:
-            yield sitting
+            try:
+                yield sitting
+            finally:  # an erased row is still in the file, so it was embedded for the output
+                forget_erased_embeddings(transport, settings, journal)
             snapshots.save(journal, trainer)
             snapshots.wait()

@@ -29,6 +29,7 @@ from askwise.service.core.training import Trained, TrainingFailed, is_current, t
 from askwise.service.errors import InputError, quoted
 from askwise.service.learner.inputs import Ids, RowReader, as_ids, id_list, positions, row_count
 from askwise.service.pipeline.building import build_pipeline, modules_named, revised
+from askwise.service.pipeline.coverage import Coverage
 from askwise.service.settings.labels_file import with_labels_file
 from askwise.service.storage.archive import Archive, read_archive
 
@@ -51,6 +52,7 @@ class LocalStream:
         self.integer_ids = notes.get("integer_ids", not self.ledger.queries.first)
         self.reader = RowReader(notes.get("columns"), notes.get("named_columns"))
         self.proposer = Proposer(self.ledger, self.record, now)
+        self._coverage = None if self.ledger.account.spent else Coverage()
         self.proposer.resume(archive.candidates, notes)
         self.train()
 
@@ -73,6 +75,8 @@ class LocalStream:
         self.seen += len(pool)
         pool = pool.without(self.ledger.erased.bars) if self.ledger.erased else pool
         self.proposer.see(pool)
+        if self._coverage and self._coverage.finds_poor(self.ledger.config, pool.features.texts):
+            warnings.warn(self._coverage.advice('give embedding="multilingual"'), stacklevel=3)
         owned = Ownership([0], {0: Progress(self.seen, self.seen)})
         self.proposer.expire()
         asked = self.proposer.decide(pool, self.trained, owned).asked

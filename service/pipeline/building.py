@@ -25,8 +25,10 @@ from askwise.service.core.state.revisions import (
 from askwise.service.core.state.settings import EVERY_LABEL, measured_target
 from askwise.service.core.training import Embedding, Pipeline
 from askwise.service.errors import InputError, did_you_mean, explain, quoted
-from askwise.service.pipeline.embedding import Embedder, SentenceModel
-from askwise.service.pipeline.pretrained import table_digest, word_vectors
+from askwise.service.pipeline.embedding import Embedder
+from askwise.service.pipeline.sentences import SentenceModel
+from askwise.service.pipeline.vector_cache import VectorCache
+from askwise.service.pipeline.word_tables import table_digest, word_vectors
 from askwise.service.settings import Settings
 from askwise.service.settings.plugins import load_callable
 from askwise.strategies.base import Strategy
@@ -40,6 +42,7 @@ def build_pipeline(
     strategy: object = None,
     embedder: Embedding | None = None,
     table: WordVectors | None = None,
+    cache: VectorCache | None = None,
 ) -> Pipeline:
     """What the configuration names, except for a part that is given as an object."""
     if model is None:
@@ -69,7 +72,7 @@ def build_pipeline(
         )
     if embedder is None and config.embedding is not None:
         sentences = SentenceModel(config.embedding)
-        embedder = Embedder(sentences, sentences.method)
+        embedder = Embedder(cache.around(sentences) if cache else sentences, sentences.method)
     if table is None and config.word_vectors is not None:
         table = word_vectors(config.word_vectors, config.word_vectors_digest)
     return Pipeline(model, strategy, embedder, table)

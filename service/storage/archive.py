@@ -76,9 +76,9 @@ class Archive:
         """The model as it was saved, which may be behind the ledger."""
         labels, start = self.ledger.labels.current, self.ledger.training_start()
         lessons = pipeline.lessons(self.ledger).first(max(0, self.model_version - start))
-        if pipeline.embedder is not None and self.embeddings:
-            pipeline.embedder.restore(self.embeddings)
-        if self.model_state is not None:
+        embedder = pipeline.embedder
+        is_alike = embedder is None or not self.embeddings or embedder.restore(self.embeddings)
+        if self.model_state is not None and is_alike:
             try:
                 model = pipeline.model.restore(self.model_state, lessons)
             except (KeyError, ValueError):

@@ -1,6 +1,7 @@
 """One worker's round: instances in, predictions and queries out, answers into the journal."""
 
 import logging
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from askwise.service.core.state.entries import Asked, Entry, Settled
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.queries import Round
 from askwise.service.core.training import Trained
+from askwise.service.pipeline.coverage import Coverage
 from askwise.service.serialization.faults import Fault, discreet
 from askwise.service.serialization.instances import InstanceReader, without_erased
 from askwise.service.serialization.write import Outbox
@@ -76,6 +78,7 @@ class Worker:
         self.ledger = journal.ledger
         self._outbox = Outbox(transport, self._topics, settings.predictions_format == "arrow")
         self._reader = InstanceReader.of(settings)
+        self._coverage = None if self.ledger.account.spent else Coverage()
         self._registry = RegistryWait(metrics)
         self._pooling = Pooling(settings.pool_size, settings.pool_wait)
         self._lost_queries = LostQueries(transport, self._topics.queries, clock)
@@ -225,9 +228,15 @@ class Worker:
             self._metrics.passed_over.labels(reason).inc(count)
         self.partitions.advance(records, valid)
         self.proposer.see(batch)
+        self._check_language(batch)
         for dropped in self._pooling.add(batch, self._clock()):
             self._results.of_pool(dropped, None, self.ledger.generation)
         self._left = left
+
+    def _check_language(self, batch: Batch) -> None:
+        if self._coverage and self._coverage.finds_poor(self.ledger.config, batch.features.texts):
+            flags = shlex.join(["--embedding", "multilingual", *self._settings.stream_flags()])
+            log.warning("%s", self._coverage.advice(f"run: askwise configure {flags}"))
 
     def _read(self, records: Sequence[Record]) -> tuple[Batch, list[Fault]]:
         batch, faults = self._reader.instances(records, self.ledger.width)

@@ -14,6 +14,7 @@ from askwise.service.core.state.entries import Beginning
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.operations.configure import record_or_follow
 from askwise.service.pipeline.building import allowed_modules
+from askwise.service.pipeline.vector_cache import VectorCache
 from askwise.service.serialization.checkpoint import backlog_starts
 from askwise.service.serialization.formats.arrow import require_pyarrow
 from askwise.service.serialization.records import RecordReader
@@ -48,6 +49,7 @@ def restore(
     snapshots: Snapshots | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     configure: Callable[[Journal], None] | None = None,
+    cache: VectorCache | None = None,
 ) -> tuple[Journal, Trainer]:
     """Also creates what is missing of the stream. `configure` records settings in its own way."""
     RecordReader(settings)  # a decoder that does not load must not leave a stream behind
@@ -71,7 +73,8 @@ def restore(
     if snapshots:
         snapshots.forget_erased(journal.ledger)
     saved = saved if basis == _basis(journal.ledger) else None
-    return journal, Trainer(journal.ledger, allowed_modules(settings), metrics, background, saved)
+    modules = allowed_modules(settings)
+    return journal, Trainer(journal.ledger, modules, metrics, background, saved, cache)
 
 
 def _beginning(settings: Settings, transport: Transport, topic: str) -> Beginning | None:

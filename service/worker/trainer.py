@@ -21,6 +21,7 @@ from askwise.service.core.training import (
 from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import differences
 from askwise.service.pipeline.building import build_pipeline
+from askwise.service.pipeline.vector_cache import VectorCache
 from askwise.service.storage.archive import Archive
 from askwise.service.timer import Timer
 from askwise.service.worker.metrics import Metrics
@@ -43,11 +44,12 @@ class Trainer:
         metrics: Metrics,
         background: bool,
         saved: Archive | None = None,
+        cache: VectorCache | None = None,
     ) -> None:
         self._ledger, self._modules, self._metrics = ledger, modules, metrics
-        self._background = background
+        self._background, self._cache = background, cache
         self._config, self._revision = ledger.config, ledger.revision
-        self._pipeline = build_pipeline(ledger.config, modules)
+        self._pipeline = build_pipeline(ledger.config, modules, cache=cache)
         self._running: Future[Trained] | None = None
         self._attempted, self._width = self._wanted(), ledger.width
         self._last_seconds = 0.0
@@ -226,4 +228,5 @@ class Trainer:
             None if changed & {"strategy", "strategy_params"} else self._pipeline.strategy,
             None if "embedding" in changed else self._pipeline.embedder,
             None if "word_vectors_digest" in changed else self._pipeline.word_vectors,
+            self._cache,
         )

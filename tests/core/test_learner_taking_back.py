@@ -6,7 +6,7 @@ import pytest
 
 from askwise.service import ActiveLearner
 from askwise.service.errors import InputError
-from askwise.service.pipeline.embedding import Embedder, _key
+from askwise.service.pipeline.embedding import Embedder, text_key
 
 TEXTS = [f"{'it crashes' if n % 2 else 'wrong invoice'} word{n}" for n in range(40)]
 LABELS = [["bug" if n % 2 else "billing"] for n in range(40)]
@@ -63,7 +63,7 @@ def test_the_embedder_lets_go_of_an_erased_text():
     pipeline.lessons(learner._ledger).features(np.arange(4))
     learner.erase([1])
     pipeline.forget_erased(learner._ledger)
-    assert set(map(bytes, embedder.state()["keys"])) == {_key(TEXTS[n]) for n in (0, 2, 3)}
+    assert set(map(bytes, embedder.state()["keys"])) == {text_key(TEXTS[n]) for n in (0, 2, 3)}
 
 
 def test_retracting_by_time_and_with_no_condition():

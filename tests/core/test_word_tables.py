@@ -8,8 +8,9 @@ import pytest
 from safetensors.numpy import save_file
 
 from askwise.service import ActiveLearner
+from askwise.service.core.state.settings import DEFAULT_WORD_VECTORS
 from askwise.service.errors import InputError
-from askwise.service.pipeline.pretrained import word_vectors
+from askwise.service.pipeline.word_tables import word_vectors
 from support.hub import CUT, HANG_UP, mock_hub
 from support.word_tables import GERMAN, VOCABULARY, german_table
 
@@ -37,6 +38,18 @@ def test_a_unigram_tokenizers_unknown_token_is_left_out(tmp_path):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"model": model}))
     read = word_vectors(str(tmp_path)).read(["Zahlung xyz"])
     assert read.word_vectors.any(axis=1).tolist() == [True, False]
+
+
+def test_a_static_model_of_sentence_transformers_is_read(tmp_path):
+    folder = german_table(tmp_path / "0_StaticEmbedding")
+    save_file({"embedding.weight": np.eye(5)}, folder / "model.safetensors")
+    assert word_vectors(str(tmp_path)).read(["Zahlung"]).word_vectors.tolist() == [[0, 0, 1, 0, 0]]
+
+
+def test_all_of_a_sentence_without_spaces_counts():
+    opening = "いつもお世話になっております" * 3
+    read = word_vectors(DEFAULT_WORD_VECTORS).read([opening + "返金", opening + "故障"])
+    assert not np.allclose(*read.directions)
 
 
 def test_a_table_on_hugging_face_is_found_by_name_and_revision(tmp_path, monkeypatch):

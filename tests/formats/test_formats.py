@@ -9,7 +9,7 @@ import pytest
 from askwise.service import ActiveLearner, Predictor
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.votes import as_targets
-from askwise.service.pipeline.pretrained import table_digest
+from askwise.service.pipeline.word_tables import table_digest
 from askwise.service.storage import archive
 from askwise.service.storage.backup_file import Backup
 from askwise.service.storage.migration import read_entry

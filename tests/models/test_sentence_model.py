@@ -2,12 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from askwise.models import Features
 from askwise.service import InputError
-from askwise.service.core.state.settings import DEFAULT_EMBEDDING
-from askwise.service.pipeline.embedding import DEFAULT_REVISION, Embedder, SentenceModel
-from askwise.service.pipeline.pretrained import file_finder
+from askwise.service.core.state.settings import MINILM
+from askwise.service.pipeline.embedding import Embedder
+from askwise.service.pipeline.model_files import file_finder
+from askwise.service.pipeline.sentences import PINNED, SentenceModel
 from support.data import missing
 from support.hub import mock_hub
 
@@ -16,7 +18,7 @@ TEXT = "please refund me"
 
 @pytest.fixture
 def folder(tmp_path):
-    find = file_finder(f"{DEFAULT_EMBEDDING}@{DEFAULT_REVISION}")
+    find = file_finder(PINNED[MINILM])
     (tmp_path / "model/1_Pooling").mkdir(parents=True)
     for name in ("onnx/model.onnx", "tokenizer.json"):
         try:
@@ -77,6 +79,24 @@ def test_the_declared_prompt_comes_before_each_text(folder):
     assert_embeds_as(SentenceModel(str(folder)), states[3:].mean(axis=0))
 
 
+def test_dense_layers_and_the_declared_length_are_used(folder):
+    weights = np.random.default_rng(0).normal(size=(5, 384)).astype(np.float32) / 9
+    (folder / "2_Dense").mkdir()
+    tensors = {"linear.weight": weights, "linear.bias": np.ones(5, np.float32)}
+    save_file(tensors, folder / "2_Dense/model.safetensors")
+    config = folder / "2_Dense/config.json"
+    config.write_text('{"activation_function": "torch.nn.modules.activation.Tanh"}')
+    paths = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense", "Normalize": "3"}
+    modules = [{"type": f"sentence_transformers.models.{k}", "path": v} for k, v in paths.items()]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 5}')
+    pooled = token_states(folder, "please refund").mean(axis=0)
+    assert_embeds_as(SentenceModel(str(folder)), np.tanh(weights @ pooled + 1))
+    config.write_text('{"activation_function": "torch.nn.modules.activation.GELU"}')
+    with pytest.raises(InputError, match="its module 2_Dense cannot be run"):
+        SentenceModel(str(folder))
+
+
 def test_weights_in_a_file_of_their_own_are_fetched(folder, tmp_path, hub):
     import onnxruntime
 
@@ -88,8 +108,8 @@ def test_weights_in_a_file_of_their_own_are_fetched(folder, tmp_path, hub):
     onnxruntime.InferenceSession(folder / "model.onnx", options)
     hub.files = {f"onnx/{path.name}": path.read_bytes() for path in tmp_path.glob("model.onnx*")}
     hub.files["tokenizer.json"] = (folder / "tokenizer.json").read_bytes()
-    assert_embeds_as(SentenceModel(DEFAULT_EMBEDDING), token_states(folder, TEXT).mean(axis=0))
-    assert hub.revisions == {DEFAULT_REVISION}
+    assert_embeds_as(SentenceModel(MINILM), token_states(folder, TEXT).mean(axis=0))
+    assert hub.revisions == {PINNED[MINILM].partition("@")[2]}
 
 
 @pytest.mark.parametrize("file", ["1_Pooling/config.json", "config_sentence_transformers.json"])
@@ -109,7 +129,7 @@ def test_the_default_model_starts_from_its_two_files_while_the_hub_is_down(folde
     hub.failures = dict.fromkeys(
         ["1_Pooling/config.json", "config_sentence_transformers.json"], 503
     )
-    assert_embeds_as(SentenceModel(DEFAULT_EMBEDDING), token_states(folder, TEXT).mean(axis=0))
+    assert_embeds_as(SentenceModel(MINILM), token_states(folder, TEXT).mean(axis=0))
 
 
 def test_vectors_saved_under_another_method_are_not_used():

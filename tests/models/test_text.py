@@ -7,9 +7,11 @@ import pytest
 from askwise.models import Features
 from askwise.models.features.hashing import hash_rows, words
 from askwise.service import ActiveLearner, InputError
-from askwise.service.core.state.settings import DEFAULT_EMBEDDING
+from askwise.service.core.state.settings import ENGLISH, MINILM
 from askwise.service.pipeline import building as catalog
-from askwise.service.pipeline.embedding import DEFAULT_REVISION, Embedder, SentenceModel
+from askwise.service.pipeline.embedding import Embedder
+from askwise.service.pipeline.model_files import file_finder
+from askwise.service.pipeline.sentences import PINNED, SentenceModel
 from support.data import missing
 from support.tasks import micro_f1
 
@@ -82,24 +84,28 @@ def test_kinds_mix_in_one_instance_and_new_keys_count():
 @pytest.fixture(scope="module")
 def real_model():
     try:
-        return SentenceModel(DEFAULT_EMBEDDING)
+        return SentenceModel(ENGLISH)
     except InputError as error:
         missing(str(error))
 
 
 def test_the_real_model_knows_meaning_and_ignores_its_batch(real_model):
-    texts = ["I want my money back", "Please refund me", "The app crashes " * 500, ""]
+    texts = [
+        "I want my money back",
+        "Please refund me",
+        "The app crashes " * 500,
+        "",
+        "It is broken",
+    ]
     vectors = real_model(texts)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     assert vectors[0] @ vectors[1] > 0.5 > vectors[0] @ vectors[2]
-    np.testing.assert_allclose(real_model(texts[1:2])[0], vectors[1], atol=1e-5)
+    np.testing.assert_allclose([real_model([text])[0] for text in texts], vectors, atol=1e-6)
 
 
 def test_embeddings_from_a_folder_label_texts_that_share_no_word(real_model, tmp_path):
-    from huggingface_hub import try_to_load_from_cache
-
     for name in ("onnx/model.onnx", "tokenizer.json"):
-        cached = try_to_load_from_cache(DEFAULT_EMBEDDING, name, revision=DEFAULT_REVISION)
+        cached = file_finder(PINNED[MINILM])(name)
         (tmp_path / name.split("/")[-1]).symlink_to(cached)
     taught = ["refund my payment", "wrong invoice total", "app crashes", "screen freezes"]
     learner = ActiveLearner(["billing", "bug"], embedding=str(tmp_path))
@@ -134,6 +140,28 @@ def test_a_labelled_text_is_embedded_once_even_across_a_save(monkeypatch, tmp_pa
         each.teach(["seed"], [[]], X=[labelled[0]])
         each.predict(labelled)
     assert embedded == []
+
+
+def test_a_saved_model_learns_again_from_vectors_that_are_made_in_another_way(
+    monkeypatch, tmp_path
+):
+    def model(width):
+        def embed(texts):
+            return np.eye(width, dtype=np.float32)[["odd" in text for text in texts] * np.array(1)]
+
+        embed.method = str(width)
+        monkeypatch.setattr(catalog, "SentenceModel", lambda name: embed)
+
+    def taught():
+        learner = ActiveLearner(["a"], embedding=True)
+        learner.teach(range(4), [["a"], []] * 2, X=["odd one", "even", "odd two", "level"])
+        return learner
+
+    model(2)
+    taught().save(tmp_path / "model")
+    model(3)
+    loaded = ActiveLearner.load(tmp_path / "model")
+    assert loaded.predict_proba(["odd"]) == pytest.approx(taught().predict_proba(["odd"]))
 
 
 def test_a_row_without_text_has_a_missing_embedding():

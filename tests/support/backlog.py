@@ -47,7 +47,9 @@ def read_csv(path):
 
 
 def run(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    """Unless `arguments` name an embedding, `label` would fetch one of its own choice."""
+    env = {"ASKWISE_EMBEDDING": "off"} if arguments[0] == "label" else None
+    result = CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result
 

@@ -1,5 +1,6 @@
 """A Hugging Face hub on loopback, which has the same files under every model's name."""
 
+import json
 import threading
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -26,6 +27,10 @@ class _Handler(BaseHTTPRequestHandler):
         failure, content = self.server.failures.get(file), self.server.files.get(file, b"")
         if failure == HANG_UP:
             return
+        if "/tree/" in self.path:
+            sizes = {name: len(each) for name, each in self.server.files.items()}
+            listed = [{"type": "file", "path": p, "size": n, "oid": "0"} for p, n in sizes.items()]
+            content = json.dumps(listed).encode()
         if isinstance(failure, int):
             self.send_error(failure)
             return

@@ -1,6 +1,7 @@
 """Running askwise, and other Python programs, as real processes."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -37,10 +38,13 @@ def fetch(url):
 class Process:
     def __init__(self, arguments, folder, log):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
+        # `label` would otherwise fetch an embedding of its own choice.
+        own = {"ASKWISE_EMBEDDING": "off"} if "label" in arguments else {}
         with self._out.open("w") as out, self._err.open("w") as err:
             self._process = subprocess.Popen(
                 [sys.executable, *map(str, arguments)],
                 cwd=folder,
+                env=own | os.environ,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,

@@ -175,3 +175,10 @@ def test_a_late_labels_first_positives_are_found_by_its_name_or_keywords(tmp_pat
         with open_stream(tmp_path / "log.db", name) as stream:
             found[name] = legal_texts_asked_for(stream, *flags)
     assert min(found["named"], found["keywords"]) >= found["opaque"] + 2, found
+
+
+def test_a_new_stream_of_another_language_names_the_command_that_mends_it(stream, caplog):
+    worker = stream.worker(labels=["Rechnung"])
+    for _ in range(2):
+        send(stream, worker, GERMAN * 10)
+    assert caplog.text.count("run: askwise configure --embedding multilingual --name test") == 1

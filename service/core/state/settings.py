@@ -16,7 +16,8 @@ from askwise.service.core.state.budget import spell_limits
 from askwise.service.core.state.rules import listed_rules, tidy_rules
 from askwise.service.errors import quoted
 
-DEFAULT_EMBEDDING = "Xenova/all-MiniLM-L6-v2"  # all-MiniLM-L6-v2 in ONNX form
+ENGLISH, MULTILINGUAL = "english", "multilingual"  # the built-in embeddings
+MINILM = "Xenova/all-MiniLM-L6-v2"  # the English one, with weights of full precision
 DEFAULT_WORD_VECTORS = "wordllama-l2-supercat-256"
 DEFAULT_WORD_VECTORS_DIGEST = "66d5a93ec5d940d8"
 MAX_LABEL_LENGTH = 200
@@ -122,7 +123,8 @@ def _switched(value: object, default: str, *aliases: str) -> object:
 
 
 def _embedding(value: object) -> object:
-    return _switched(value, DEFAULT_EMBEDDING, "all-minilm-l6-v2")
+    named = {"all-minilm-l6-v2": MINILM, MULTILINGUAL: MULTILINGUAL}
+    return named.get(str(value).lower()) or _switched(value, ENGLISH, ENGLISH)
 
 
 def _word_vectors(value: object) -> object:
@@ -353,7 +355,7 @@ class RecordedSettings:
     embedding: Annotated[
         str | None,
         Setting(
-            "Sentence embeddings: on, a Hugging Face name or a folder.",
+            "Sentence embeddings: on, multilingual, a Hugging Face name or a folder.",
             read=_embedding,
             affects="model",
         ),

@@ -1,8 +1,8 @@
-"""Pretrained models' files, from a folder or Hugging Face, and the tables of word vectors."""
+"""The tables of word vectors: the built-in one, and static models."""
 
 import hashlib
 import json
-from collections.abc import Callable
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
@@ -12,48 +12,7 @@ import numpy as np
 from askwise.models.features.word_vectors import TokenTable, WordVectors
 from askwise.service.core.state.settings import DEFAULT_WORD_VECTORS, DEFAULT_WORD_VECTORS_DIGEST
 from askwise.service.errors import InputError
-
-
-def file_finder(name: str) -> Callable[[str], Path | None]:
-    """The finder gives None only for a file that is known to be absent, and raises otherwise."""
-    folder = Path(name).expanduser()
-    if folder.is_dir() or name.startswith((".", "/", "~")):
-        return lambda file: folder / file if (folder / file).is_file() else None
-
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import HFValidationError
-
-    repository, _, revision = name.partition("@")
-
-    def find(file: str) -> Path | None:
-        try:
-            # The cache comes first, so that a restart needs no network and gets the same weights.
-            cached = try_to_load_from_cache(repository, file, revision=revision or None)
-            if cached is None:
-                cached = hf_hub_download(repository, file, revision=revision or None)
-        except HFValidationError:  # no model can have this name
-            return None
-        except Exception as error:  # the hub lets its HTTP client's own errors through
-            cause = error.__cause__ or error
-            status = getattr(getattr(cause, "response", None), "status_code", None)
-            if status == 404:
-                return None
-            raise InputError(
-                f"{file} of {name!r} could not be fetched from Hugging Face: {_why(status, cause)}"
-            ) from None
-        return Path(cached) if isinstance(cached, str) else None
-
-    return find
-
-
-def _why(status: int | None, cause: BaseException) -> str:
-    if status in (401, 403):  # without a token, the hub also says this of a name that nobody has
-        return f"access was refused ({status}). Check the name; a gated model needs HF_TOKEN"
-    reason = f"it answered {status}" if status else str(cause).partition("\n")[0].rstrip(".")
-    return f"{reason}. Try again, or name a folder with the model's files"
-
-
-# Known beforehand, so that a stream can record it without reading the table.
+from askwise.service.pipeline.model_files import file_finder
 
 
 class _Files(NamedTuple):
@@ -98,7 +57,8 @@ def _check_same(name: str, found: str, recorded: str) -> None:
         )
 
 
-def _built_in() -> TokenTable:
+@cache
+def built_in_table() -> TokenTable:
     """WordLlama's files, without importing its package, which would configure logging."""
     from safetensors.numpy import load_file
     from tokenizers import Tokenizer
@@ -116,7 +76,7 @@ def _built_in() -> TokenTable:
     return TokenTable(vectors, lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
 
 
-_BUILT_IN = WordVectors(_built_in)
+_BUILT_IN = WordVectors(built_in_table)
 
 
 def _model2vec_files(name: str) -> _Files:
@@ -124,10 +84,12 @@ def _model2vec_files(name: str) -> _Files:
         find = file_finder(name)
     except ImportError:
         raise InputError(
-            f"word_vectors {name!r} is no folder, and Hugging Face needs the `embeddings` extra"
+            f"word_vectors {name!r} is no folder, and Hugging Face needs the `onnx` extra"
         ) from None
-    if (tensors := find("model.safetensors")) and (tokenizer := find("tokenizer.json")):
-        return _Files(tensors, tokenizer)
+    for part in ("", "0_StaticEmbedding/"):
+        tensors = find(f"{part}model.safetensors")
+        if tensors and (tokenizer := find(f"{part}tokenizer.json")):
+            return _Files(tensors, tokenizer)
     raise InputError(
         f"word_vectors {name!r}: give on, off, or a folder or Hugging Face model "
         "that has model.safetensors and tokenizer.json"
@@ -140,9 +102,10 @@ def _model2vec(files: _Files) -> TokenTable:
     from tokenizers import Tokenizer
 
     tensors = load_file(files.tensors)
-    if "embeddings" not in tensors or tensors["embeddings"].ndim != 2:
-        raise ValueError("it has no table `embeddings`, so it is not a model2vec model")
-    vectors = tensors["embeddings"][tensors.get("mapping", slice(None))].astype(np.float32)
+    rows = tensors.get("embeddings", tensors.get("embedding.weight"))
+    if rows is None or rows.ndim != 2:
+        raise ValueError("it has no table of embeddings, so it is not a model2vec model")
+    vectors = rows[tensors.get("mapping", slice(None))].astype(np.float32)
     if "weights" in tensors:
         vectors *= tensors["weights"][:, None]
     if not np.isfinite(vectors).all():
