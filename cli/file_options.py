@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
     from askwise.service.settings import Settings
 
-FORMAT_NAMES = "A table, JSON, a text a line, a folder of texts, ARFF, LIBSVM or fastText"
+FORMAT_NAMES = "A table, JSON, a text a line, a folder of texts, RIS, ARFF, LIBSVM or fastText"
 FORMATS = f"{FORMAT_NAMES}; - is standard input."
 OUTPUT = "The file with its labels: .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
 File = Annotated[Path, Argument(metavar="FILE", help=FORMATS, show_default=False)]
@@ -47,7 +47,7 @@ _FLAGS = {
     "tag_separator": _flag(str, "TEXT", "What stands between the tags in a cell."),
     "empty_label": _flag(str, "no|unjudged", "What an empty label cell means."),
     "format": _flag(
-        str, "NAME", "csv, tsv, xlsx, json, jsonl, parquet, lines, arff, libsvm or fasttext."
+        str, "NAME", "csv, tsv, xlsx, json, jsonl, parquet, lines, ris, arff, libsvm or fasttext."
     ),
     "encoding": _flag(str, "NAME", "The text's encoding, such as cp1250."),
     "header": _flag(int, "LINE", "The line of the header; 0 if there is none.", min=0),

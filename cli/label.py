@@ -35,7 +35,7 @@ def label(
         flag("LIMIT", "300, or 2000 with --until", "Queries in all sittings: 500, or 10% of rows."),
     ] = None,
     out: Annotated[
-        Path | None, flag("FILE", "NAME.labelled.csv", ".csv, .jsonl or .parquet.")
+        Path | None, flag("FILE", "NAME.labelled.csv, in the format of FILE", file_options.OUTPUT)
     ] = None,
     oracle: Annotated[
         str | None, flag("MODULE:FUNCTION", "people", "Answer with a function, not on the page.")
@@ -99,12 +99,14 @@ def label(
     from askwise.service.settings.plugins import load_callable
     from askwise.service.storage.journal import ledger_of
 
-    if not file.is_file():
+    file = file.resolve() if file.name in ("", "..") else file
+    if not (file.is_file() or file.is_dir()):
         raise InputError(f"{file} is not a file that can be read again at each sitting")
     own = {"budget": ", ".join(budget or ()) or None, "max_pending": max_pending}
     stream |= {name: value for name, value in own.items() if value is not None}
     folder = Folder(state or file.with_name(f"{file.name}.labelling"))
-    out = destination(file, out)
+    given = folder.reading(reading)
+    out = destination(file, out, given)
     page = {"web_http": http, "web_allow_new_labels": allow_new_labels}
     settings = in_folder(load_settings(config, **stream, **page, llm=asking, call=calling), folder)
     if settings.results:
@@ -123,7 +125,6 @@ def label(
     start_logging(settings)
     _warn_only_once()
     function = load_callable(oracle) if oracle else None
-    given = folder.reading(reading)
     if not folder.log.exists() and not settings.labels:
         if not (names := labels_in(file, given)):
             raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
@@ -131,7 +132,7 @@ def label(
         echo(f"The labels are those in the file: {printable(', '.join(names))}.", err=True)
     targets = _targets(until)
     if not folder.log.exists():  # what is refused leaves no folder behind
-        for_backlog(file, replace(given, known_labels=lambda: settings.labels))
+        for_backlog(file, replace(given, known_labels=lambda: settings.labels), is_first=True)
         (first := LabelHistory()).add(1, StreamConfig(labels=settings.labels), {})
         read_goals(targets, first)
     if dry_run:

@@ -11,6 +11,7 @@ from threading import Event, Thread
 from typer import echo
 
 from askwise.cli.console import SINGLE_LABEL_HINT, counted, progress_bar
+from askwise.cli.file_options import guard_note
 from askwise.cli.label_progress import Progress
 from askwise.cli.oracles import exit_soon
 from askwise.service.core.reports.words import in_words
@@ -41,6 +42,7 @@ _SOURCES = {
     "file": "labelled in the file",
     "mixed": "partly answered",
     "model": "labelled by the model",
+    "blank": "blank",
 }
 
 
@@ -262,9 +264,14 @@ class Conductor:
         self._keep_edits()
         with progress_bar(f"Writing {path.name}") as update:
             tally = self._output.write(sitting.register, ledger, trained, update)
-        _, report, why_none = reports.write(standing, ledger, tally.sources.total())
+        blank = tally.sources["blank"]
+        _, report, why_none = reports.write(standing, ledger, tally.sources.total() - blank)
         parts = [f"{n:,} {what}" for key, what in _SOURCES.items() if (n := tally.sources[key])]
         echo(f"Wrote {counted(tally.sources.total(), 'row')} to {path}: {', '.join(parts)}.")
+        if blank:
+            echo("Rows with no text get no labels, unless --feature-columns names what to go by.")
+        for note in guard_note(tally.guarded):
+            echo(note)
         if not trained.version:
             echo("The model has had no answer to learn from yet.")
         if tally.orphans:

@@ -61,7 +61,7 @@ def predict(
     output_format(out)
     with open_stream() as stream:
         ledger, trained, _ = load_model(model, stream)
-    reading = replace(reading, known_labels=lambda: trained.labels.names, row_a_record=bool(out))
+    reading = replace(reading, known_labels=lambda: trained.labels.names, give_back=bool(out))
     with (
         progress_bar(f"Labelling {file.name}") as update,
         open_table(file, reading, update) as table,

@@ -38,6 +38,7 @@ MARKER_OF_FIXTURE = {
     "real_model": "download",
     "library": "download",  # sentence-transformers, and its models
     "label_studio": "download",
+    "libreoffice": "download",
     "promtool": "download",
     "services": "download",  # as docker-compose reads them
 }

@@ -36,6 +36,7 @@ FORMATS = {
     "json": Format(read_json, (".json",), r"\[\s*[{\]]|\{[\r\n]"),
     "jsonl": Format(read_jsonl, (".jsonl", ".ndjson"), r"\{"),
     "libsvm": Format(read_libsvm, (".libsvm", ".svm", ".svmlight"), _LIBSVM),
+    "ris": Format(texts.read_ris, (".ris",), r"(.*+\s++){0,9}?TY  - "),
     "fasttext": Format(texts.read_fasttext, (), r"(?!__label__)[^\n\t]* __label__"),
     "tsv": Format(read_delimited, (".tsv", ".tab"), r"[^\n\0]*\t"),
     "csv": Format(read_delimited, (".csv",), r"[^\0]*$"),

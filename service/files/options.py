@@ -43,7 +43,7 @@ class ReadOptions:
         on_record: Is given each record with its columns as written, ahead of its row. ARFF and
             LIBSVM have none.
         bare_ids: Whether a row may have only an id and labels, as a correction does.
-        row_a_record: Whether every record stays a row, and is kept in the table's `original`.
+        give_back: Whether every record stays a row, and is kept in the table's `original`.
         to_be_labelled: Whether it is read as `askwise label` reads it.
 
     >>> from askwise.service.files import load_dataset
@@ -73,7 +73,7 @@ class ReadOptions:
     on_open: Callable[[str], None] | None = None
     on_record: Callable[[dict[str, Any]], None] | None = None
     bare_ids: bool = False
-    row_a_record: bool = False
+    give_back: bool = False
     to_be_labelled: bool = False
 
     def __post_init__(self) -> None:

@@ -125,7 +125,7 @@ class InputFile:
         for line, record in records:
             if self.options.on_record:
                 self.options.on_record(record)
-            if self.options.row_a_record:
+            if self.options.give_back:
                 self.original.records.append(record)
                 self.original.names.update(record)
             yield line, record

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields, replace
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from askwise.service.core.state.wordings import stem_of
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
 from askwise.service.files.columns.names import PROVENANCE_PREFIX
-from askwise.service.labelling.rows import Register
+from askwise.service.files.formats.texts import text_files
+from askwise.service.labelling.rows import Register, text_question
 from askwise.service.operations.configure import keep_answers, reconfigure, record_or_follow
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
@@ -37,7 +38,8 @@ log = logging.getLogger(__name__)
 
 _FORMAT = 2
 _ROWS_AT_ONCE = 2048
-_NOT_FLAGS = ("fields", "known_labels", "on_open", "on_record", "to_be_labelled")
+_NOT_FLAGS: tuple[str, ...] = ("fields", "known_labels", "on_open", "on_record", "to_be_labelled")
+_NOT_FLAGS += ("bare_ids", "give_back")
 # A file's rows are drawn at random, so a change in them over time would be a false alarm.
 _DEFAULTS = {"budget": ("300",), "max_pending": 4, "drift": False}
 _WITH_A_TARGET = {"budget": ("2000",)}  # it seldom takes fewer than 300, and a call may cost money
@@ -67,8 +69,9 @@ class Folder:
     @property
     def file(self) -> Path | None:
         """The one that was labelled last, or else the one that the folder is named after."""
-        noted = self.path / self._notes.get("file", "")
-        return next((each for each in (noted, self.path.with_suffix("")) if each.is_file()), None)
+        noted = [self.path / self._notes["file"]] if "file" in self._notes else []
+        places = (each for each in (*noted, self.path.with_suffix("")) if each != self.path)
+        return next(filter(Path.exists, places), None)
 
     @property
     def port(self) -> int:
@@ -87,7 +90,8 @@ class Folder:
 
     def reading(self, given: ReadOptions) -> ReadOptions:
         """Flags of earlier sittings hold until given anew, or rows would come out as other rows."""
-        flags = self._notes.get("reading", {}) | _flags_of(given)
+        noted = self._notes.get("reading", {})
+        flags = {name: noted[name] for name in noted if hasattr(given, name)} | _flags_of(given)
         if "label_names" in flags:
             flags["label_names"] = Path(flags["label_names"])
         return replace(given, **flags)
@@ -141,6 +145,9 @@ class Folder:
 
 
 def digest(path: Path) -> str:
+    if path.is_dir():
+        each = {name.as_posix(): digest(path / name) for name in text_files(path)[0]}
+        return sha256(to_json(each)).hexdigest()
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 
@@ -169,9 +176,9 @@ def in_folder(settings: Settings, folder: Folder) -> Settings:
     )
 
 
-def for_backlog(file: Path, reading: ReadOptions) -> ReadOptions:
+def for_backlog(file: Path, reading: ReadOptions, is_first: bool = False) -> ReadOptions:
     """In a file that is yet to be labelled, an empty label cell does not mean that none applies."""
-    records: list[dict[str, Any]] = []
+    reading, records = replace(reading, to_be_labelled=True), list[dict[str, Any]]()
     with open_table(file, replace(reading, on_open=None, on_record=records.append)) as table:
         next(table.rows)
     provenance = records[0].get("provenance") if records else None
@@ -180,7 +187,9 @@ def for_backlog(file: Path, reading: ReadOptions) -> ReadOptions:
     ):
         cause = "holds a model's labels, which would be learned as answers"
         raise InputError(f"{file} {cause}; label the file that it was made from")
-    return replace(reading, to_be_labelled=True)
+    if is_first and (question := text_question(table, reading)):
+        raise InputError(f"{file}: {question}")
+    return reading
 
 
 def labels_in(file: Path, reading: ReadOptions) -> tuple[str, ...]:
@@ -198,7 +207,7 @@ def without_shares(settings: Settings, file: Path, reading: ReadOptions) -> Sett
     if not any(isinstance(limit, Share) for limit in limits):
         return settings
     with open_table(file, replace(reading, on_open=None)) as table:
-        rows = sum(1 for _ in table.rows)
+        rows = sum(not table.is_blank(row) for row in table.rows)
     totals = [Total(limit.of(rows)) if isinstance(limit, Share) else limit for limit in limits]
     return settings.model_copy(update={"budget": tuple(map(str, totals))})
 

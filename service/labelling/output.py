@@ -34,6 +34,7 @@ from askwise.service.operations.predict import KeptAnswers, label_cells, label_c
 from askwise.service.storage.output import OWN_STATE, Kind, Output
 
 _ROWS_AT_ONCE = 2048
+_BLANK = {"provenance": {"source": "blank"}}
 _OURS = ("labels", "provenance", "probabilities", "unsure")
 
 
@@ -45,11 +46,9 @@ def default_output(file: Path, kind: str) -> Path:
     return file.with_name(f"{file.name}.labelled{suffixes[0]}")
 
 
-def destination(file: Path, out: Path | None) -> Path:
+def destination(file: Path, out: Path | None, reading: ReadOptions) -> Path:
     """Checked before the work starts."""
-    out = out or default_output(
-        file, next((n for n in WRITTEN if file.suffix.lower() in FORMATS[n].suffixes), "csv")
-    )
+    out = out or default_output(file, format_of(file, reading))
     output_format(out)
     if out.exists() and out.samefile(file):
         raise InputError(f"--out {out} would replace the file that is being labelled")
@@ -107,7 +106,7 @@ class LabelledFile:
                 yield batch
 
         self.reports.remove()
-        reading = replace(self.reading, on_open=None, row_a_record=True)
+        reading = replace(self.reading, on_open=None, give_back=True)
         with open_table(self.file, reading, progress) as table:
             tally.guarded = give_back(output, table, columns, batches(table))
         tally.orphans = len(orphans)
@@ -161,12 +160,17 @@ class LabelledFile:
 
 
 def _labelled(rows: list[Row], table: Table, ledger: Ledger, answers: KeptAnswers) -> list[Json]:
+    """A blank row gets no labels, unless it has been answered all the same."""
     written, numbers = {}, ledger.labels.current.by_name
     for at, row in enumerate(rows):
         if said := written_labels(row, table, ledger)[0]:
             present = frozenset(numbers[name] for name in said if said[name])
             written[at] = Judgement(present, frozenset(map(numbers.__getitem__, said)))
-    return answers.rows([Instance.from_json(row.instance) for row in rows], written)
+    labelled = answers.rows([Instance.from_json(row.instance) for row in rows], written)
+    return [
+        _BLANK if ours["provenance"]["source"] == "model" and table.is_blank(row) else ours
+        for row, ours in zip(rows, labelled, strict=True)
+    ]
 
 
 class WrittenRows:

@@ -245,7 +245,7 @@ class Sitting:
         # A row is barred by its id in the file too, or an edit would bring it back.
         for row in (self.register.enter(row) for row in rows if not ledger.erased.bars(row.id)):
             self.labelled_rows += row.labels is not None
-            if ledger.erased.bars(row.id):
+            if ledger.erased.bars(row.id) or table.is_blank(row):
                 continue
             if len(line := to_json(row.instance)) > self._reader.max_bytes:
                 log.warning("%s, line %d: too long to ask about", table.path, row.line)

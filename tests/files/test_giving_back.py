@@ -58,7 +58,7 @@ def rows_of(table):
 
 def given_back(content, suffix):
     """With each row's number added, two rows at a time."""
-    reading = ReadOptions(row_a_record=True, ignore_columns=["side*"], header=1)
+    reading = ReadOptions(give_back=True, ignore_columns=["side*"], header=1)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"in{suffix}")).write_bytes(content)
         with open_table(path, reading) as table:

@@ -13,7 +13,7 @@ import pytest
 
 from askwise.service.errors import InputError
 from askwise.service.files import ReadOptions, open_table
-from support.backlog import label, read_csv, run, write_csv
+from support.backlog import label, ledger, read_csv, run, write_csv
 
 FOLDER = Path(__file__).with_name("reported")
 KEYWORDS = {"billing": "charged", "bug": "crash", "shipping": "courier"}
@@ -62,6 +62,25 @@ def workbook(file, rows):
     book.save(file)
 
 
+def test_short_answers_are_the_text_and_a_blank_one_costs_no_query():
+    said = sit("short-answers.xlsx", budget=24)
+    _, *rows = openpyxl.load_workbook("short-answers.labelled.xlsx").active.values
+    assert rows[0][:4] == (1, "charged twice", "billing", "answer")
+    blank = [row for row in rows if not row[1]]
+    assert {row[2:4] for row in blank} == {(None, "blank")} and f"{len(blank)} blank" in said
+    assert len(ledger("short-answers.xlsx").queries.first) == 24 - len(blank)
+
+
+def test_short_answers_beside_other_columns_get_a_question():
+    rows = [(n % 5 + 2, "de", ["crashes", "charged", "courier", ""][n % 4]) for n in range(12)]
+    write_csv("t.csv", ["stars", "country", "Why?"], rows)
+    with pytest.raises(InputError, match=r"which column is the text.*'country', 'Why\?'"):
+        sit("t.csv")
+    assert "which column is the text" in run("inspect", "t.csv").stdout
+    assert "3 blank" in sit("t.csv", "--text-column", "Why?")
+    assert "and 3 blank" in run("inspect", "t.csv").stdout  # with the flag that was given
+
+
 def test_declared_features_make_a_row_without_text_count():
     write_csv("t.csv", ["stars", "text"], [(2, "a crash"), (3, "")])
     run(
@@ -75,6 +94,20 @@ def test_declared_features_make_a_row_without_text_count():
         "stars",
     )
     assert [row["provenance:source"] for row in read_csv("t.labelled.csv")] == ["answer"] * 2
+
+
+def test_references():
+    sit("papers.ris")
+    rows = read_csv("papers.ris.labelled.csv")
+    assert (len(rows), rows[0]["authors"], rows[0]["year"]) == (8, "Doe, J.", "2020")
+    assert read("papers.ris")[0].instance.keys() == {"id", "text"}
+    assert texts("papers.ris")[0] == f"Study 1 of complaints\n\n{CHARGED}."
+    other = Path("papers.ris").read_text().replace("TI  -", "T1  -").replace("AB  -", "N2  -")
+    Path("saved.txt").write_text(f"Provider: a library\n\n{other}", "utf-8-sig", newline="\r\n")
+    assert texts("saved.txt") == texts("papers.ris")
+    Path("cut.ris").write_text(other[: other.rindex("ER  -")])
+    with pytest.raises(InputError, match="does not end with ER"):
+        read("cut.ris")
 
 
 def test_a_declared_name_is_a_label_whatever_it_looks_like():
@@ -186,6 +219,16 @@ def test_one_text_a_line():
     assert texts("t.txt") == ["this is a table"]
 
 
+def test_a_folder_of_texts():
+    sit("folder", budget=3)
+    Path("folder/more").mkdir()
+    Path("folder/more/new.md").write_text("It crashes")
+    assert "7 rows: 1 new" in sit("folder", budget=4)
+    rows = read_csv("folder.labelled.csv")
+    assert [row["id"] for row in rows[:2]] == ["more/new.md", "note-1.txt"]
+    assert rows[1]["text"] == f"{CHARGED}.\nPlease look into it."
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -254,6 +297,17 @@ def test_a_csv_keeps_its_separator_and_decimal_mark():
     )
     assert all(line.startswith(f"{own};") for own, line in zip(before, after, strict=True))
     assert after[1].rpartition(";")[2].startswith("0,")
+
+
+def test_the_run_says_how_many_cells_it_had_to_change():
+    said = sit("tweets.csv")
+    pairs = zip(cells("tweets.csv"), cells("tweets.labelled.csv"), strict=True)
+    changed = [(a, b) for own, row in pairs for a, b in zip(own, row, strict=False) if a != b]
+    assert all(new == f"'{old}" and old.strip()[0] in "=+-@" for old, new in changed)
+    assert f"before {len(changed)} cells" in said and ".xlsx, .jsonl or .parquet" in said
+    assert {old for old, _ in changed}.isdisjoint(["-5%", "-3", "-.5", "-"])
+    assert "was put" not in sit("tweets.csv", "--out", "t.xlsx")
+    assert [[c[0] for c in row[:6]] for row in sheet_of("t.xlsx")] == cells("tweets.csv")
 
 
 def test_inspect_shows_what_label_will_do():

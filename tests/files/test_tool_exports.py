@@ -44,7 +44,7 @@ def test_prodigy_gathers_a_texts_questions(rows_of, saved):
     rows = rows_of(saved(tasks))
     assert read(rows) == [("one", {"b": False}), ("two", {"b": False})]
     assert rows[0].answers == {"ada": {"a": True, "b": False}, "bo": {"a": False}}
-    assert len(rows_of(saved(tasks), row_a_record=True)) == len(tasks)
+    assert len(rows_of(saved(tasks), give_back=True)) == len(tasks)
     assert read(rows_of(saved(tasks), label_columns=["label"])) == read(rows)
 
 

@@ -48,9 +48,7 @@ def read_records(source: InputFile, found: Records) -> Table:
     exported = any(map(names.is_ours, columns))
     tool = tool or (tools.NO_TOOL if exported else tools.find_tool(columns, sample))
     if tool.answers:
-        sample, records = table.sampled(
-            tools.with_answers(path, records, tool, options.row_a_record)
-        )
+        sample, records = table.sampled(tools.with_answers(path, records, tool, options.give_back))
         columns = list(dict.fromkeys([*columns, *tools.matching(tool.labels, ["labels"])]))
     if tool is tools.FLAT_TASKS:  # a cell that is no list is one choice, commas and all
         options = replace(options, tag_separator=options.tag_separator or "\0")

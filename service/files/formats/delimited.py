@@ -97,7 +97,7 @@ def _rows(source: InputFile, lines: Iterable[str], dialect: dict[str, Any]) -> I
     try:
         for cells in reader:
             written = "".join(islice(again, reader.line_num + 1 - start))
-            if source.options.row_a_record and written:
+            if source.options.give_back and written:
                 source.original.parts.append((start, cells, written if is_usual else None))
             yield start, cells
             start = reader.line_num + 1

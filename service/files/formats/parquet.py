@@ -25,11 +25,11 @@ def read_parquet(source: InputFile) -> Records:
     except damage as error:
         raise InputError(f"{unreadable} ({error})") from None
     names = reader.schema_arrow.names
-    read = None if options.row_a_record else [name for name in names if name not in ignored]
+    read = None if options.give_back else [name for name in names if name not in ignored]
 
     def rows() -> Iterable[dict[str, Any]]:
         for batch in reader.iter_batches(_ROWS_AT_ONCE, columns=read, use_threads=False):
-            source.original.parts.extend([batch] * options.row_a_record)
+            source.original.parts.extend([batch] * options.give_back)
             for cells in zip(*map(_cells, batch.columns), strict=True):
                 yield dict.fromkeys(names) | dict(zip(batch.schema.names, cells, strict=True))
             source.report()
