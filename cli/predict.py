@@ -72,6 +72,8 @@ def predict(
         count, guarded, answers = predict_file(table, ledger, trained, output, top, keep_answers)
     place = out or "standard output"
     echo(f"Labelled {count:,} rows with model version {trained.version:,}, to {place}.", err=True)
+    if (column := table.original.free(["labels"])[0]) != "labels":
+        echo(f"The file's own `labels` are kept, and the model's are in `{column}`.", err=True)
     for note in (*file_options.guard_note(guarded), *_notes(answers, keep_answers)):
         echo(note, err=True)
 

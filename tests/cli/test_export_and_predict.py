@@ -78,6 +78,13 @@ def test_an_exported_model_predicts_as_the_stream_does_with_no_broker(stream, tm
     assert len(learner.query(["x", "y"], ids=["x", "y"])) == 2
 
 
+def test_predict_says_where_its_labels_are_if_the_file_has_its_own(stream, tmp_path):
+    (tmp_path / "old.csv").write_text("text,labels\na crash,billing\n")
+    said = CliRunner().invoke(app, ["predict", "old.csv", "--out", "new.csv"]).stderr
+    assert "the model's are in `askwise:labels`" in said
+    assert 'a crash,billing,"bug",' in (tmp_path / "new.csv").read_text()
+
+
 def test_a_file_unlike_what_was_learned_is_refused(stream, tmp_path):
     (tmp_path / "other.jsonl").write_text('{"features": {"size": 3}}')
     with pytest.raises(InputError, match=r"has 'size', but the model has learned from .*text"):

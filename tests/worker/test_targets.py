@@ -73,7 +73,7 @@ def test_status_and_exports_know_the_targets_after_a_rename(stream, tmp_path):
         command(stream, "export", "--model", model, *flags)
         command(stream, "predict", tmp_path / "rows.jsonl", "--model", model, "--out", out)
         *_, last = csv.DictReader(out.read_text(encoding="utf-8-sig").splitlines())
-        assert (last["labels"], last["provenance:unsure"]) == ("high", "top")
+        assert (last["askwise:labels"], last["provenance:unsure"]) == ("high", "top")
 
 
 def test_a_model_without_leave_one_out_results_is_refused_with_a_precision(stream):
