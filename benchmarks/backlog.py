@@ -46,6 +46,7 @@ class Sitting:
     def __init__(self, path, *flags):
         self.began, self.held = np.array([time.monotonic(), 0]), []
         command = [sys.executable, "-m", "askwise.cli", "label", path, "--no-browser", *flags]
+        command += ["--embedding", "off"]
         output = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen(command, **output)
         atexit.register(self.process.kill)
