@@ -7,7 +7,7 @@ longer than that is cut, and a model that was taught long documents reads them w
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -62,8 +62,13 @@ def _in_place_of_texts(features: Features, rows: Ints, passages: list[str]) -> F
 
 
 def _passages(text: str, usual: float) -> list[str]:
-    """Each runs to a sentence's end, or if none is near to a space, or else to any character."""
+    """Each runs to a sentence's end. Blanking a word moves no distant cut, as reasons need."""
     least = max(int(usual / 2), _SHORTEST_PASSAGE, len(text) // _MOST_PASSAGES)
-    sentences = rf".{{{least},{8 * least}}}?(?:[.?!](?=\s)|[\n\u0964\u3002\uff01\uff1f]|\Z)"
-    words, anything = rf".{{{least},{4 * least}}}(?=\s)", rf".{{0,{4 * least}}}"
-    return re.findall(rf"\S(?:{sentences}|{words}|{anything})", text, re.DOTALL)
+    end = r"[.?!](?=\s)|[\n\u0964\u3002\uff01\uff1f]"
+    passages = []
+    for run in re.findall(rf".{{{least},}}?(?:{end}|\Z)|.+", text, re.DOTALL):
+        # Where no end is near, it is cut at even steps, by a space if there is one.
+        steps = range(4 * least, len(run), 4 * least) if len(run) > 8 * least else ()
+        cuts = [run.rfind(" ", at - least, at) + 1 or at for at in steps]
+        passages += [run[start:stop] for start, stop in pairwise([0, *cuts, len(run)])]
+    return passages

@@ -72,7 +72,7 @@ def parts_of(instance: Instance) -> list[Part]:
 
 
 def without(instance: Instance, parts: Sequence[Part]) -> Instance:
-    """A word gives way to a space, and a value becomes a missing one."""
+    """A word gives way to spaces, so the rest keeps its place. A value becomes a missing one."""
     spans: dict[Path, list[Span]] = {}
     for word in (part for part in parts if isinstance(part, Word)):
         for path, places in word.spans.items():
@@ -151,9 +151,9 @@ def _missing(vector: Any, columns: list[int]) -> Any:
 def _cut(text: str, spans: list[Span]) -> str:
     kept, at = [], 0
     for start, end in sorted(spans):
-        kept.append(text[at:start])
+        kept += text[at:start], " " * (end - max(at, start))
         at = max(at, end)
-    return " ".join([*kept, text[at:]])
+    return "".join([*kept, text[at:]])
 
 
 def _changed(value: Any, path: Path, gone: set[Path], spans: dict[Path, list[Span]]) -> Any:
