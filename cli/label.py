@@ -79,12 +79,14 @@ def label(
     from askwise.service.core.state.config import StreamConfig
     from askwise.service.core.state.labels import LabelHistory
     from askwise.service.core.state.ledger import Ledger
+    from askwise.service.files.options import listed
     from askwise.service.labelling.folder import (
         Folder,
         for_backlog,
         imagine_settings,
         in_folder,
         labels_in,
+        learned_as_categories,
         record_settings,
         without_shares,
     )
@@ -133,7 +135,8 @@ def label(
     targets = _targets(until)
     if not folder.log.exists():  # what is refused leaves no folder behind
         for_backlog(file, replace(given, known_labels=lambda: settings.labels), is_first=True)
-        (first := LabelHistory()).add(1, StreamConfig(labels=settings.labels), {})
+        labelled_by = StreamConfig(labels=settings.labels, single_label=settings.single_label)
+        (first := LabelHistory()).add(1, labelled_by, {})
         read_goals(targets, first)
     if dry_run:
         ledger = ledger_of(settings) if folder.log.exists() else Ledger()
@@ -151,6 +154,13 @@ def label(
             settings = llm.for_sitting(settings, journal.ledger, check)
             stream["web_after"] = settings.web_after
         known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
+        if kept := learned_as_categories(file, for_backlog(file, known), journal.ledger):
+            known = replace(known, category_columns=(*known.category_columns, *kept))
+            echo(
+                f"{listed(kept)} stays a category, as the answers know it. --text-column reads "
+                "it as text, which suits words better, but its rows then count as new ones.",
+                err=True,
+            )
         reading = for_backlog(file, known)
         wanted = without_shares(settings, file, reading)
         if not journal.ledger.revision:
@@ -160,7 +170,7 @@ def label(
         )
         if "labels" in stream:
             folder.remember_labels(settings.labels)
-        folder.remember_reading(file, given)
+        folder.remember_reading(file, known)
         for setting, before, after in spelled_changes(changes):
             echo(f"{setting}: {before} -> {after}", err=True)
         echo(f"The work is kept in {folder.path}.", err=True)
@@ -188,7 +198,7 @@ def label(
 def _targets(until: list[str] | None) -> list[str]:
     targets = [] if until == ["off"] else until or []
     if cut := next(
-        (each for each in targets if re.fullmatch(r"f1|rows|recall:[^>≥]*", each)), None
+        (each for each in targets if re.fullmatch(r"f1|rows|accuracy|recall:[^>≥]*", each)), None
     ):
         raise InputError(
             f"--until needs a level, and quotes for the shell: {quoted(cut + '>=0.9')}"

@@ -27,10 +27,12 @@ from askwise.service.oracles.call.caller import Function, Service
 from askwise.service.oracles.llm.meter import CapReached
 from askwise.service.oracles.web import WebOracle, listen_safely, web_app
 from askwise.service.settings import Settings
+from askwise.service.timer import Timer
 from askwise.service.view import View
 
 _FAILURES_IN_A_ROW = 3  # each spends a query, so a function that is broken must not go on
 _PATIENCE_SECONDS, _IDLE_SECONDS = 1.0, 0.05
+_EMBEDDING_PATIENCE_SECONDS = 3.0
 _FOR_OTHERS = "The open queries are second opinions, which someone else must give."
 _TO_CHECK = (
     "{} answers first, and the page gets the rows that need a person. With nobody to check, "
@@ -231,9 +233,12 @@ class Conductor:
         show(done, total)
 
     def _embed_the_rest(self) -> None:
+        patience = Timer(_EMBEDDING_PATIENCE_SECONDS).start()
         with progress_bar("Embedding the rest, for the output") as update:
             for _ in self._sitting.embed(hurried=False):
                 update(self._sitting.embedded.done, len(self._sitting.rows))
+                if self._stop.is_set() and not patience.is_running:
+                    break
 
     def _keep_edits(self) -> None:
         if kept := self._output.keep_edits(self._sitting.register, self._sitting.ledger):
@@ -272,6 +277,8 @@ class Conductor:
             echo("Rows with no text get no labels, unless --feature-columns names what to go by.")
         for note in guard_note(tally.guarded):
             echo(note)
+        if sitting.lacks_embeddings:
+            echo("Not all texts are embedded yet, so the model went by their words alone.")
         if not trained.version:
             echo("The model has had no answer to learn from yet.")
         if tally.orphans:

@@ -149,7 +149,7 @@ def _missing(vector: Any, columns: list[int]) -> Any:
 
 
 def _cut(text: str, spans: list[Span]) -> str:
-    kept, at = [], 0
+    kept, at = list[str](), 0
     for start, end in sorted(spans):
         kept += text[at:start], " " * (end - max(at, start))
         at = max(at, end)

@@ -92,6 +92,9 @@ class Folder:
         """Flags of earlier sittings hold until given anew, or rows would come out as other rows."""
         noted = self._notes.get("reading", {})
         flags = {name: noted[name] for name in noted if hasattr(given, name)} | _flags_of(given)
+        if given.text_column and not given.category_columns:
+            kept = flags.get("category_columns", ())
+            flags["category_columns"] = tuple(n for n in kept if n not in given.text_column)
         if "label_names" in flags:
             flags["label_names"] = Path(flags["label_names"])
         return replace(given, **flags)
@@ -190,6 +193,17 @@ def for_backlog(file: Path, reading: ReadOptions, is_first: bool = False) -> Rea
     if is_first and (question := text_question(table, reading)):
         raise InputError(f"{file}: {question}")
     return reading
+
+
+def learned_as_categories(file: Path, reading: ReadOptions, ledger: Ledger) -> list[str]:
+    """Columns that would now be guessed to be text, so that no answer would fit its row."""
+    answered = [ledger.instance_of(id_) for id_ in ledger.examples.by_id]
+    if reading.text_column or any(each and each.text for each in answered):
+        return []
+    tables = (each.features for each in answered if each and isinstance(each.features, dict))
+    known = set(chain.from_iterable(tables))
+    with open_table(file, replace(reading, on_open=None)) as table:
+        return [name for name, role in table.columns if role == "text" and name in known]
 
 
 def labels_in(file: Path, reading: ReadOptions) -> tuple[str, ...]:

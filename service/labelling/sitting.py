@@ -23,7 +23,7 @@ from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.answers import Annotation, propose_answer
 from askwise.service.core.state.budget import Total
 from askwise.service.core.state.entries import Progress, Source
-from askwise.service.core.training import Trained
+from askwise.service.core.training import Trained, training_job
 from askwise.service.errors import Rejected
 from askwise.service.files.table import Row, Table, fault
 from askwise.service.labelling.embeddings import (
@@ -91,6 +91,11 @@ class Sitting:
     def is_ready(self) -> bool:
         """Every row is read, and embedded if the model needs that."""
         return self.is_read and len(self._usable()) == len(self.rows)
+
+    @property
+    def lacks_embeddings(self) -> bool:
+        """Then only a model that goes without them can label the whole file promptly."""
+        return self.trained.pipeline.embedder is not None and not self.is_ready
 
     def now(self) -> int:
         return max(self.ledger.time, time.time_ns() // 1_000_000)
@@ -185,7 +190,10 @@ class Sitting:
 
     def standing(self) -> Standing:
         """The model to write the file with, and its report or why there is none. `learn` first."""
-        return self._finisher.standing(self.trained, self._left())
+        trained = self.trained
+        if self.lacks_embeddings:
+            trained = training_job(None, trained.pipeline._replace(embedder=None), self.ledger)()
+        return self._finisher.standing(trained, self._left())
 
     def total(self) -> int | None:
         limits = self.ledger.account.limits

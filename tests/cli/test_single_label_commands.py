@@ -63,6 +63,13 @@ def test_a_stream_keeps_one_label_while_its_labels_change(tmp_path):
     assert exported()["2"] == ["c"]
 
 
+def test_a_first_sitting_may_aim_at_accuracy(as_a_command):
+    Path("by_meta.py").write_text(ORACLE)
+    write_rows("rows.jsonl", 200, labelled=30)
+    flags = "--oracle", "by_meta:answer", "--single-label", "--until", "accuracy>=0.8"
+    assert "accuracy>=0.8 is met" in askwise("label", "rows.jsonl", *flags).stdout
+
+
 def test_a_file_is_told_of_the_flag_and_gets_a_report_of_accuracy(as_a_command):
     Path("by_meta.py").write_text(ORACLE)
     write_rows("rows.jsonl", 500, labelled=30)

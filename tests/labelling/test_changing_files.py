@@ -1,5 +1,6 @@
 """`askwise label --oracle` on files that are sorted, partly labelled, or that change."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -171,3 +172,16 @@ def test_mistakes_are_named_before_anything_is_asked(arguments, error):
     write_csv("out.csv", ["text", "labels", "provenance:source"], [("hello", "bug", "model")])
     with pytest.raises(InputError, match=error):
         label(*arguments, *BY_KEYWORD)
+
+
+def test_a_column_that_was_learned_as_a_category_stays_one():
+    write_csv("s.csv", ["said"], [[f"word{n}"] for n in range(30)])
+    flags = "s.csv", "--labels", LABELS, "--oracle", "support.backlog:nothing", "--budget", 5
+    label(*flags, "--category-columns", "said")
+    notes = Path("s.csv.labelling/notes.json")  # as if the guess had been that
+    notes.write_text(json.dumps(json.loads(notes.read_text()) | {"reading": {}}))
+    said = label(*flags)
+    assert "'said' stays a category" in said and "0 new" in said and "5 answered" in said
+    said = label(*flags)
+    assert "stays a category" not in said and "5 answered" in said
+    assert "30 new" in label(*flags, "--text-column", "said")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from askwise.cli.label_sitting import Conductor
 from askwise.cli.main import app
 from askwise.service import InputError
 from support.backlog import (
@@ -20,6 +21,7 @@ from support.backlog import (
     read_csv,
     run,
     texts,
+    truth,
     write_csv,
 )
 from support.languages import GERMAN
@@ -152,6 +154,21 @@ def test_the_page_opens_before_a_sorted_file_is_embedded(model, monkeypatch):
     assert "Answer at" in said and 200 < len(at_opening) < 400
     assert len(set(at_opening) & set(texts(750, start=750))) > 75
     assert model.seen == Counter(texts(1500)) and len(read_csv("t.labelled.csv")) == 1500
+
+
+def test_a_stop_does_not_wait_for_the_rest_to_be_embedded(model, monkeypatch):
+    monkeypatch.setattr("askwise.cli.label_sitting._EMBEDDING_PATIENCE_SECONDS", 0)
+    write(texts(40))
+    label(*FLAGS, 20, "--embedding", "on")
+    write(texts(1500))
+    with monkeypatch.context() as patched:
+        patched.setattr(Conductor, "_tell_of_embedding", lambda conductor: conductor._stop.set())
+        said = label(*FLAGS, 30)
+    assert "by their words alone" in said and len(model.seen) < 600
+    rows = read_csv("t.labelled.csv")
+    assert [row["labels"] for row in rows] == ["|".join(truth(text)) for text in texts(1500)]
+    assert "by their words alone" not in label(*FLAGS, 30)
+    assert model.seen == Counter(texts(1500))
 
 
 @pytest.mark.parametrize(("given", "recorded"), [("off", None), ("on", "english")])
