@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 from askwise.service.errors import AskwiseError, InputError
 
 _TIMEOUT_SECONDS = 60.0
-_LONGEST_CAUSE = 300
+LONGEST_CAUSE = 300
 
 
 class Away(AskwiseError):
@@ -86,7 +86,7 @@ class Api:
             cause = str(said.get("validation_errors") or said.get("detail") or said)
         for secret in filter(None, [self._token, self._access]):
             cause = cause.replace(secret.get_secret_value(), "***")
-        answer = f"{status}: {cause[:_LONGEST_CAUSE]}"
+        answer = f"{status}: {cause[:LONGEST_CAUSE]}"
         if status >= 500 or status in (408, 429):
             return Away(f"Label Studio at {self.url} answered {request} with {answer}")
         if status == 401:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import quoted
 from askwise.service.messages import Answer
-from askwise.service.oracles.label_studio.api import Api, Away, Refusal
+from askwise.service.oracles.label_studio.api import Api, Away
+from askwise.service.oracles.label_studio.imports import Imports
 from askwise.service.oracles.label_studio.project import LONGEST_TITLE, Mirror, Project, Task
 from askwise.service.oracles.loop import SessionOracle
 from askwise.service.oracles.session import Session
@@ -17,14 +18,12 @@ from askwise.service.serialization.answers import (
     answer_to,
     key_answered,
 )
-from askwise.service.serialization.label_studio import task_of
-from askwise.service.serialization.queries import Key, QueryFields, is_expired, is_single, key_of
+from askwise.service.serialization.queries import Key, QueryFields, is_expired, key_of
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Transport
 
 logger = logging.getLogger(__name__)
 
-_TASKS_AN_IMPORT = 100
 _UNKNOWN = "Task %d has the choice %s, which its query lacks, so only its other ticks are learned"
 
 
@@ -43,10 +42,13 @@ class LabelStudioOracle(SessionOracle):
         self._wanted = project or topics.queries[-LONGEST_TITLE:]
         self._opened: tuple[Project, Mirror] | None = None
         self._open: dict[Key, QueryFields] = {}
-        self._refused: set[Key] = set()
+        self._imports = Imports(api, self._stream)
         self._due = 0.0
         self._is_away = False
-        self.tasks_made = 0
+
+    @property
+    def tasks_made(self) -> int:
+        return self._imports.tasks_made
 
     def step(self, timeout: float = 0.0) -> int:
         """Wait up to `timeout` for queries. Returns how many answers and skips were published."""
@@ -58,7 +60,7 @@ class LabelStudioOracle(SessionOracle):
         published = 0
         try:
             project, mirror = self._opened = self._opened or self._open_project()
-            mirror.refresh()
+            mirror.refresh(back_to=self._imports.check(project))
             self._session.catch_up()
             replies = replies_due(self._session, mirror, self._open)
             self._session.publish(replies)
@@ -99,32 +101,12 @@ class LabelStudioOracle(SessionOracle):
 
     def _add_tasks(self, project: Project, mirror: Mirror) -> bool:
         """One import a step, so that the oracle keeps its place in its consumer group."""
-        lacking = [
-            query
+        lacking = {
+            key: query
             for key, query in self._open.items()
-            if key not in self._refused
-            and not any(is_task_of(task, query) for task in mirror.tasks.get(key, {}).values())
-        ][:_TASKS_AN_IMPORT]
-        if not lacking:
-            return False
-        names = (name for query in lacking for name in query["label_set"])
-        project.offer(names, is_single(lacking[-1]))
-        self._import(project, lacking)
-        return len(lacking) == _TASKS_AN_IMPORT
-
-    def _import(self, project: Project, queries: list[QueryFields]) -> None:
-        try:
-            project.add([task_of(query, self._stream, project.form) for query in queries])
-            self.tasks_made += len(queries)
-        except Refusal as refusal:
-            if refusal.status not in (400, 413):
-                raise
-            if half := len(queries) // 2:
-                self._import(project, queries[:half])
-                self._import(project, queries[half:])
-                return
-            self._refused.add(key := key_of(queries[0]))
-            logger.error("%s has no task until the next start: %s", quoted(key.id), refusal)
+            if not any(is_task_of(task, query) for task in mirror.tasks.get(key, {}).values())
+        }
+        return self._imports.send(project, lacking)
 
 
 def replies_due(session: Session, mirror: Mirror, open_: Mapping[Key, QueryFields]) -> list[Answer]:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ from pydantic_core import to_json
 from askwise.service.core.instance import Json
 from askwise.service.core.state.answers import Annotation
 from askwise.service.errors import InputError, quoted
-from askwise.service.oracles.label_studio.api import Api, Refusal
+from askwise.service.oracles.label_studio.api import LONGEST_CAUSE, Api, Refusal
 from askwise.service.serialization.label_studio import (
     LABELLING_CONFIG,
     Form,
@@ -94,8 +95,20 @@ class Project:
         if xml := config.offering(labels, single_label):
             self._api.call("PATCH", self._path, {"label_config": xml})
 
-    def add(self, tasks: Sequence[Json]) -> None:
-        self._api.call("POST", f"{self._path}import", tasks)
+    def add(self, tasks: Sequence[Json]) -> int | None:
+        """Every edition but the open-source one imports later, and gives the import's id."""
+        id_: int | None = self._api.call("POST", f"{self._path}import", tasks).get("import")
+        return id_
+
+    def import_status(self, id_: int) -> tuple[str, str]:
+        """With its error. It is unknown to a role that may import, but not change the project."""
+        try:
+            found = self._api.call("GET", f"{self._path}imports/{id_}/")
+        except Refusal as refusal:
+            if refusal.status not in (403, 404):
+                raise
+            return "unknown", ""
+        return found["status"], " ".join(str(found.get("error")).split())[:LONGEST_CAUSE]
 
     def delete(self, task: int) -> None:
         self._unless_gone("DELETE", task)
@@ -104,9 +117,8 @@ class Project:
         """Until it has one annotation more than these."""
         self._unless_gone("PATCH", task, {"overlap": annotations + 1, "is_labeled": False})
 
-    def tasks(self, since: datetime | None = None) -> Iterator[Json]:
+    def tasks(self, since: datetime | None = None, last: int = 0) -> Iterator[Json]:
         """With their annotations. Paged by id, as a deletion would shift a task between pages."""
-        last = 0
         recent = [_greater("updated_at", "Datetime", f"{since:%FT%T.%fZ}")] if since else []
         while True:
             filters = {"conjunction": "and", "items": [_greater("id", "Number", last), *recent]}
@@ -189,19 +201,27 @@ class Mirror:
         self._api, self._project, self._stream = api, project, stream
         self.tasks: dict[Key, dict[int, Task]] = {}
         self._since: datetime | None = None
-        self._polls = 0
+        self._polls = self._highest = 0
 
-    def refresh(self) -> None:
+    def refresh(self, back_to: datetime | None) -> None:
+        """A long import's tasks appear all at once, with stamps from as early as `back_to`."""
         since = self._since if self._polls % _POLLS_A_SWEEP else None
+        if since and back_to:
+            since = min(since, back_to - _OVERLAP)
         began = self._api.clock
         found = defaultdict[Key, dict[int, Task]](dict)
-        for task in self._project.tasks(since):
+        # An import from before a restart is known only by its tasks' new ids.
+        new = self._project.tasks(last=self._highest) if since else ()
+        highest = self._highest
+        for task in chain(self._project.tasks(since), new):
+            highest = max(highest, task["id"])
             if (key := key_in(task["data"])) and task["data"]["stream"] == self._stream:
                 found[key][task["id"]] = self._read(task)
         if since is None:
             self.tasks = {}
         for key, tasks in found.items():
             self.tasks.setdefault(key, {}).update(tasks)
+        self._highest = highest
         self._since, self._polls = began - _OVERLAP, self._polls + 1
 
     def latest(self, key: Key) -> list[Task]:
