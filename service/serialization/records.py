@@ -34,7 +34,10 @@ class RecordReader:
             DecoderDeserializer(settings.decoder) if settings and settings.decoder else None
         )
         # JSON refuses a framed record, and says which setting is missing.
-        self._framed = _registry(settings) if settings and settings.schema_registry else JSON
+        self._framed, self._framed_keys = (
+            _registry(settings, field) if settings and settings.schema_registry else JSON
+            for field in ("value", "key")
+        )
 
     def read(
         self,
@@ -88,7 +91,7 @@ class RecordReader:
         kept = [item for item in items if self._is_wanted(item, is_own)] if filtered else items
         counts["filter"] += len(items) - len(kept)
         if kept and self._id_from and not is_own:
-            kept = _named(kept, _id_beside(record, self._id_from, self._framed))
+            kept = _named(kept, _id_beside(record, self._id_from, self._framed_keys))
         return Items(record, kept, load=load)
 
     def _is_wanted(self, item: object, is_own: bool) -> bool:
@@ -112,13 +115,13 @@ def require_readable(record: Record) -> None:
     found.require(f"{record.topic} holds {found.binary_name}, and reading it")
 
 
-def _registry(settings: Settings) -> Deserializer:
+def _registry(settings: Settings, field: str) -> Deserializer:
     try:
         from askwise.service.serialization.formats.registry import RegistryDeserializer
     except ImportError as error:
         advice = 'install askwise with `pip install ".[schema-registry]"`'
         raise InputError(f"setting schema_registry needs {error.name}: {advice}") from None
-    return RegistryDeserializer(settings)
+    return RegistryDeserializer(settings, field)
 
 
 def _is_among(found: object, values: tuple[str, ...]) -> bool:

@@ -33,6 +33,8 @@ class MockRegistry:
         self.status = None  # answers every request with this
         self.authorization = None  # the header that it demands
         self.requests = 0
+        self.fault = lambda path, query: None  # may give a reply in place of the right one
+        self.associated = []  # the subjects that are associated with every topic
         self.client = SchemaRegistryClient({"url": url})
 
     def demand_login(self, username, password):
@@ -51,11 +53,19 @@ class MockRegistry:
 
     def reply(self, path, query, body):
         match path:
-            case ["schemas", "ids" | "guids", key]:
+            case ["schemas", "guids", guid]:
                 for each in self.schemas:
-                    if key in (str(each["id"]), each["guid"]):
+                    if guid == each["guid"]:
                         return 200, _formatted(each, query)
                 return 404, {"error_code": 40403, "message": "Schema not found"}
+            case ["schemas", "ids", id_, *versions]:
+                if not (found := self._by_id(int(id_), *query.get("subject", []))):
+                    return 404, {"error_code": 40403, "message": "Schema not found"}
+                if versions:
+                    return 200, [{"subject": found["subject"], "version": found["version"]}]
+                return 200, _formatted(found, query)
+            case ["associations", *_] if self.associated:
+                return 200, [{"subject": subject} for subject in self.associated]
             case ["subjects", subject, "versions"] if body:
                 self._register(subject, body)
                 return self.reply(["subjects", subject], query, body)
@@ -71,11 +81,26 @@ class MockRegistry:
                 return 404, {"error_code": 40401, "message": "Subject not found"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
 
+    def _by_id(self, id_, subject=None):
+        """As Confluent's: the subject in the default context, in any other, then any subject."""
+        every = [each for each in self.schemas if each["id"] == id_]
+        found = [each for each in every if each["subject"] == subject]
+        found += [each for each in every if each["subject"].endswith(f":{subject}")]
+        found += [each for each in every if not _context(each["subject"])]
+        return found[0] if found else None
+
     def _register(self, subject, body):
+        """Each context counts its own ids."""
         versions = self.subjects.setdefault(subject, [])
         if all(each["schema"] != body["schema"] for each in versions):
-            self.schemas.append(body | {"id": len(self.schemas) + 1, "guid": str(uuid.uuid4())})
-            versions.append(self.schemas[-1] | {"subject": subject, "version": len(versions) + 1})
+            id_ = 1 + sum(_context(each["subject"]) == _context(subject) for each in self.schemas)
+            place = {"subject": subject, "version": len(versions) + 1}
+            versions.append(body | place | {"id": id_, "guid": str(uuid.uuid4())})
+            self.schemas.append(versions[-1])
+
+
+def _context(subject):
+    return subject.rpartition(":")[0]
 
 
 def _formatted(schema, query):
@@ -104,7 +129,8 @@ class _Handler(BaseHTTPRequestHandler):
             status, reply = 401, {"error_code": 401, "message": f"Unauthorized: {login}"}
         else:
             path = [unquote(part) for part in url.path.strip("/").split("/")]
-            status, reply = registry.reply(path, parse_qs(url.query), body)
+            query = parse_qs(url.query)
+            status, reply = registry.fault(path, query) or registry.reply(path, query, body)
         self.send_response(status)
         self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
         self.end_headers()

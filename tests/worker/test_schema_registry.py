@@ -1,5 +1,6 @@
 """Records from Confluent's own serializers, through a worker."""
 
+import io
 import json
 import logging
 from datetime import UTC, date, datetime
@@ -8,13 +9,18 @@ from uuid import UUID
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.schema_registry.avro import AvroDeserializer
+from confluent_kafka.serialization import SerializationContext
+from fastavro import schemaless_writer
 from google.protobuf import (
     descriptor_pb2,
     descriptor_pool,
     message_factory,
+    struct_pb2,
     text_format,
     timestamp_pb2,
 )
+from google.type import date_pb2, datetime_pb2, timeofday_pb2
 
 from askwise.service.errors import InputError, Rejected
 from askwise.service.serialization.formats import registry as client
@@ -142,7 +148,8 @@ def test_bad_records_are_dead_letters_and_each_schema_is_asked_for_once(stream, 
     stream.drain(worker)
     reasons = [letter["reason"] for letter in stream.dead_letters()]
     assert reasons == ["unknown_schema"] * 2 + ["undecodable"] * 2
-    assert [row["id"] for row in stream.predictions()] == ["a"] and registry.requests == 2
+    assert [row["id"] for row in stream.predictions()] == ["a"]
+    assert registry.requests == 4  # the subject, one schema, and the other with and without it
 
 
 def test_without_the_setting_the_dead_letter_names_it(stream, registry):
@@ -216,3 +223,155 @@ def test_a_small_record_cannot_expand_past_the_limits(stream, registry):
         stream.send(registry.avro(wordy)({"text": "hi", "items": [{"n" * 10_000: 0}] * count}))
     stream.drain(worker)
     assert [letter["reason"] for letter in stream.dead_letters()] == ["too_large"] * 2
+
+
+def framed(id_, schema, value):
+    """Written by `schema`, which may be plainer than the registered one."""
+    schemaless_writer(written := io.BytesIO(), schema, value)
+    return b"\0" + id_.to_bytes(4) + written.getvalue()
+
+
+def register(registry, subject, schema, references=()):
+    return registry.client.register_schema(subject, Schema(json.dumps(schema), "AVRO", references))
+
+
+@pytest.mark.parametrize("subject", [":.eu:tickets.instances-value", ":.eu:associated"])
+def test_an_id_is_read_in_the_topics_context_as_confluents_deserializer_does(registry, subject):
+    swapped = record("Other", text="string", id="string")
+    assert register(registry, "other-value", swapped) == register(registry, subject, TICKET) == 1
+    registry.associated = [subject] if subject.endswith("associated") else []
+    value = framed(1, TICKET, sent := {"id": "a", "text": "hi"})
+    place = SerializationContext("tickets.instances", "value")
+    assert decoded(registry, value, name="tickets") == sent
+    assert AvroDeserializer(registry.client)(value, place) == sent
+
+
+def test_keys_and_references_are_read_in_their_own_contexts(registry):
+    user, key = record("User", called="string"), record("Key", id="long")
+    register(registry, "user", record("User", nickname="string"))
+    register(registry, ":.keys:askwise.instances-key", key)
+    register(registry, ":.eu:user", user)
+    references = [SchemaReference("User", "user", 1)]
+    register(registry, ":.eu:askwise.instances-value", record("T", by="User"), references)
+    value = framed(2, record("T", by=user), {"by": {"called": "Ann"}})
+    found = decoded(registry, value, framed(1, key, {"id": 70_000}), id_from="key")
+    assert found == {"id": "70000", "by": {"called": "Ann"}}
+
+
+def test_a_registry_that_looks_under_one_subject_alone_is_asked_without_it(registry):
+    value = registry.avro(TICKET, "named-by-record")({"id": "a", "text": "hi"})
+    registry.fault = lambda _, query: "subject" in query and (404, {"error_code": 40403})
+    assert decoded(registry, value)["text"] == "hi"
+
+
+def test_protobuf_with_references_is_read_where_its_id_cannot_be_serialized(registry):
+    """As on Karapace."""
+    message = protobuf_ticket()
+    value = registry.protobuf(message)(message(id="c", the_user={"age": 3}))
+    registry.fault = lambda path, query: "ids" in path and "format" in query and (500, {})
+    assert decoded(registry, value)["the_user"] == {"age": 3}
+
+
+def test_a_registry_that_gives_protobuf_only_as_source_is_named(registry):
+    """As Redpanda before 25.2, which ignores the format."""
+    message = protobuf_ticket()
+    value = registry.protobuf(message)(message(id="c"))
+    registry.fault = lambda path, _: registry.reply(path, {}, None)
+    with pytest.raises(Rejected, match=r"schema 2 of subject .* format=serialized.* 25\.2"):
+        decoded(registry, value)
+
+
+@pytest.mark.parametrize(("failures", "served"), [(2, "abc"), (100, "b")])
+def test_a_schema_that_fails_for_good_is_named_and_holds_up_no_other(
+    stream, registry, caplog, failures, served
+):
+    worker = stream.worker(schema_registry=registry.url)
+    bad, good = registry.avro(TICKET), registry.avro(TICKET | {"name": "Later"})
+    stream.send(*(f({"id": i, "text": i}) for f, i in [(bad, "a"), (good, "b"), (bad, "c")]))
+    replies = iter([(500, {"error_code": 500})] * failures)
+    registry.fault = lambda path, _: path[-1] == "1" and next(replies, None)
+    stream.drain(worker)
+    assert [row["id"] for row in stream.predictions()] == list(served)
+    named = "schema 1 of subject tickets.instances-value cannot be used"
+    assert [named in each["error"] for each in stream.dead_letters()] == [True] * (3 - len(served))
+    assert caplog.text.count("; its records are rejected") == (served == "b")
+
+
+@pytest.mark.parametrize(
+    ("paths", "reply"),
+    [
+        ({"ids"}, (500, {"error_code": 500})),
+        ({"1"}, (500, {"error_code": 50001})),
+        ({"1"}, (403, {})),
+    ],
+)
+def test_a_failure_that_is_not_the_schemas_is_waited_out_by_name(registry, paths, reply):
+    value = registry.avro(TICKET)({"id": "a", "text": "hi"})
+    registry.fault = lambda path, _: paths.intersection(path) and reply
+    with pytest.raises(RegistryUnavailable, match=r"schema 1 of subject askwise\.instances-value"):
+        decoded(registry, value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "logical", "written", "read"),
+    [
+        ("long", "timestamp-millis", 2**63 - 1, 2**63 - 1),
+        ("long", "timestamp-micros", -1, "1969-12-31T23:59:59.999999+00:00"),
+        ("long", "timestamp-nanos", 1_500_000_000, "1970-01-01T00:00:01.500000+00:00"),
+        ("long", "local-timestamp-nanos", 10**9, "1970-01-01T00:00:01"),
+        ("int", "date", 2**31 - 1, 2**31 - 1),
+        ("int", "time-millis", 60_000, "00:01:00"),
+        ("int", "time-millis", 86_400_000, 86_400_000),
+        ("string", "uuid", "", ""),
+        ("string", "date", "soon", "soon"),
+        ("bytes", "decimal", b"\x04\xe2", 12.5),
+        pytest.param("bytes", "decimal", b"a" * 5000, "a" * 5000, id="long-decimal"),
+    ],
+)
+def test_an_odd_avro_value_rejects_no_record(registry, kind, logical, written, read):
+    odd = {"type": kind, "logicalType": logical, "scale": 2}
+    register(registry, "odd", record("T", odd=["null", odd]))
+    value = framed(1, record("T", odd=["null", kind]), {"odd": written})
+    assert decoded(registry, value) == {"odd": read}
+
+
+def test_a_string_that_is_not_utf8_rejects_its_record_only_if_it_is_used(stream, registry):
+    register(registry, "odd", record("T", id="string", text="string", note="string"))
+    worker = stream.worker(schema_registry=registry.url)
+    raw = record("T", id="string", text="bytes", note="bytes")
+    stream.send(
+        framed(1, raw, {"id": "a", "text": b"hi", "note": b"\xff"}),
+        framed(1, raw, {"id": "b", "text": b"\xff", "note": b""}),
+    )
+    stream.drain(worker)
+    assert [row["id"] for row in stream.predictions()] == ["a"]
+    assert [letter["reason"] for letter in stream.dead_letters()] == ["invalid_utf8"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        (date_pb2.Date(year=2024, month=5, day=1), "2024-05-01"),
+        (date_pb2.Date(month=5, day=1), {"year": 0, "month": 5, "day": 1}),
+        (timeofday_pb2.TimeOfDay(hours=9), "09:00:00"),
+        (
+            datetime_pb2.DateTime(year=2024, month=5, day=1, utc_offset={"seconds": 3600}),
+            "2024-05-01T00:00:00+01:00",
+        ),
+        (timestamp_pb2.Timestamp(seconds=2**40), {"seconds": 2**40, "nanos": 0}),
+        (
+            struct_pb2.Struct(fields={"a": {"number_value": 1e999}, "b": {"string_value": "x"}}),
+            {"a": 1e999, "b": "x"},
+        ),
+    ],
+)
+def test_googles_types_are_text_and_an_odd_one_rejects_no_record(registry, sent, read):
+    pool, kind = descriptor_pool.DescriptorPool(), sent.DESCRIPTOR
+    for file in [*kind.file.dependencies, kind.file]:
+        pool.AddSerializedFile(file.serialized_pb)
+    text = f"""name: "t.proto" syntax: "proto3" dependency: "{kind.file.name}"
+    message_type {{ name: "T" field {{ name: "odd" number: 1 type_name: ".{kind.full_name}" }} }}"""
+    pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
+    message = message_factory.GetMessageClass(pool.FindMessageTypeByName("T"))()
+    message.odd.ParseFromString(sent.SerializeToString())
+    assert decoded(registry, registry.protobuf(type(message))(message)) == {"odd": read}

@@ -3,11 +3,19 @@
 import io
 import json
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
-from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json
+from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json, decimal_of
+
+_OWN = "askwise"
+_EPOCH = datetime(1970, 1, 1)
+_A_SECOND = {"millis": 10**3, "micros": 10**6, "nanos": 10**9}
 
 
 class AvroDeserializer(Deserializer):
@@ -16,7 +24,7 @@ class AvroDeserializer(Deserializer):
         named: dict[str, Any] = {}
         for number, text in enumerate([*references, schema]):
             # Only a record keeps the named types. Wrapping a value in one leaves its bytes alone.
-            field = {"name": "value", "type": json.loads(text)}
+            field = {"name": "value", "type": json.loads(text, object_hook=_with_own_reader)}
             wrapper = {"type": "record", "name": f"_askwise_{number}", "fields": [field]}
             self._schema = parse_schema(wrapper, named, _ignore_default_error=True)
         for record in named.values():
@@ -24,10 +32,46 @@ class AvroDeserializer(Deserializer):
 
     def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
         stream = io.BytesIO(value)
-        wrapped: Any = schemaless_reader(stream, self._schema, None)
+        wrapped: Any = schemaless_reader(
+            stream, self._schema, None, handle_unicode_errors="surrogateescape"
+        )
         if left := len(value) - stream.tell():
             raise ValueError(f"{left:,} bytes are left over")
         return Decoded(as_json(wrapped["value"]))
+
+
+def _with_own_reader(part: dict[str, Any]) -> dict[str, Any]:
+    """fastavro's readers of logical types refuse a whole record for one odd value."""
+    if "logicalType" in part:
+        return part | {"logicalType": _OWN, _OWN: str(part["logicalType"])}
+    return part
+
+
+def _logical(value: Any, schema: Any, _reader_schema: object) -> object:
+    """A value that its logical type cannot express stays as it was written."""
+    with suppress(ArithmeticError, TypeError, ValueError):
+        match schema[_OWN].split("-"), value:
+            case ["decimal"], bytes():
+                return decimal_of(value, schema.get("scale", 0))
+            case ["uuid"], bytes():
+                return UUID(bytes=value)
+            case ["uuid"], str():
+                return UUID(value)
+            case ["date"], int():
+                return date(1970, 1, 1) + timedelta(days=value)
+            case [*kind, unit], int() if unit in _A_SECOND:
+                moment = _EPOCH + timedelta(microseconds=value * 10**6 // _A_SECOND[unit])
+                if kind == ["timestamp"]:
+                    return moment.replace(tzinfo=UTC)
+                if kind == ["local", "timestamp"]:
+                    return moment
+                if kind == ["time"] and moment.date() == _EPOCH.date():
+                    return moment.time()
+    return value
+
+
+for _kind in ("int", "long", "string", "bytes", "fixed"):
+    LOGICAL_READERS[f"{_kind}-{_OWN}"] = _logical
 
 
 def _check_arrays(part: object, named: dict[str, Any]) -> None:

@@ -52,6 +52,13 @@ def is_framed(value: bytes) -> bool:
     return (len(value) >= 5 and value[0] == 0) or (len(value) >= 17 and value[0] == 1)
 
 
+def decimal_of(unscaled: bytes, scale: int) -> Decimal:
+    """As Avro and Confluent's Protobuf write one. Raises ValueError if it has too many digits."""
+    if 8 * len(unscaled) > _MOST_BITS:
+        raise ValueError("a decimal has too many digits")
+    return Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}")
+
+
 def as_json(value: object) -> object:
     """It stops at the limits, since a few bytes can stand for many values with long names."""
     values, size = MAX_VALUES, MAX_EXPANDED_BYTES

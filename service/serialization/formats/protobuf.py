@@ -3,14 +3,16 @@
 import io
 from base64 import b64decode
 from collections.abc import Mapping
-from decimal import Decimal
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone
 from importlib import import_module
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from fastavro import schemaless_reader
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
-from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json
+from askwise.service.serialization.formats.base import Decoded, Deserializer, as_json, decimal_of
 
 _MAIN = "askwise-record.proto"
 # Producers register no reference for files under these folders.
@@ -36,12 +38,21 @@ class ProtobufDeserializer(Deserializer):
 
     def _add(self, name: str, sources: Mapping[str, str]) -> None:
         if name not in self._files:
-            source = b64decode(sources[name]) if name in sources else _built_in(name)
+            source = _descriptor(sources[name]) if name in sources else _built_in(name)
             file = self._files[name] = descriptor_pb2.FileDescriptorProto.FromString(source)
             file.name = name
             for needed in file.dependency:
                 self._add(needed, sources)
             self._pool.Add(file)
+
+
+def _descriptor(schema: str) -> bytes:
+    if ";" in schema or "{" in schema:
+        raise ValueError(
+            "the registry gives Protobuf only as source, and askwise needs format=serialized, "
+            "which Redpanda has from 25.2"
+        )
+    return b64decode(schema)
 
 
 def _built_in(name: str) -> bytes:
@@ -67,19 +78,41 @@ def _message_indexes(stream: io.BytesIO) -> list[int]:
 def _message(message: Any, pool: Any) -> object:
     """Unlike in Protobuf's own JSON, a long stays a number, and a zero is not left out."""
     kind = message.DESCRIPTOR
-    if kind.full_name == "confluent.type.Decimal":
-        return Decimal(f"{int.from_bytes(message.value, signed=True)}e{-message.scale}")
     if kind.file.name == "google/protobuf/wrappers.proto":
         return message.value
-    if kind.full_name == "google.protobuf.Any":  # its type need not be among the references
-        return {"type_url": message.type_url, "value": message.value}
-    if kind.file.package == "google.protobuf":
-        return json_format.MessageToDict(message, descriptor_pool=pool)
-    return {
+    if kind.file.package in ("google.protobuf", "google.type", "confluent.type"):
+        # A value that its type cannot express, such as a date without a year, keeps its fields.
+        with suppress(ArithmeticError, LookupError, OSError, ValueError, json_format.Error):
+            return _well_known(message, pool)
+    fields = {
         field.name: _field(field, getattr(message, field.name), pool)
         for field in kind.fields
         if not field.has_presence or message.HasField(field.name)
     }
+    is_json = kind.file.name == "google/protobuf/struct.proto"  # which holds a NaN somewhere
+    return next(iter(fields.values()), None) if is_json else fields
+
+
+def _well_known(it: Any, pool: Any) -> object:
+    match it.DESCRIPTOR.full_name:
+        case "confluent.type.Decimal":
+            return decimal_of(it.value, it.scale)
+        case "google.type.Decimal":
+            return float(it.value)
+        case "google.type.Date":
+            return date(it.year, it.month, it.day)
+        case "google.type.TimeOfDay":
+            return time(it.hours, it.minutes, it.seconds, it.nanos // 1000)
+        case "google.type.DateTime":
+            clock = time(it.hours, it.minutes, it.seconds, it.nanos // 1000)
+            moment = datetime.combine(date(it.year, it.month, it.day), clock)
+            if it.HasField("utc_offset"):
+                return moment.replace(tzinfo=timezone(timedelta(seconds=it.utc_offset.seconds)))
+            return moment.replace(tzinfo=ZoneInfo(it.time_zone.id) if it.time_zone.id else None)
+        # The type in an Any need not be among the references.
+        case name if name.startswith("google.protobuf.") and name != "google.protobuf.Any":
+            return json_format.MessageToDict(it, descriptor_pool=pool)
+    raise LookupError
 
 
 def _field(field: Any, value: Any, pool: Any) -> object:

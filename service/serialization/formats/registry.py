@@ -1,5 +1,8 @@
 """Records in Confluent's framing, and the Schema Registry that explains them."""
 
+import logging
+import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock
@@ -7,19 +10,27 @@ from typing import Any
 from uuid import UUID
 
 from cachetools import LRUCache, TTLCache
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.error import SchemaRegistryError
+from confluent_kafka.schema_registry.serde import AssociatedNameStrategy
+from confluent_kafka.serialization import SerializationContext, SerializationError
 
 from askwise.service.errors import InputError, Rejected
 from askwise.service.serialization.formats import JSON
 from askwise.service.serialization.formats.avro import AvroDeserializer
 from askwise.service.serialization.formats.base import MAX_VALUES, Decoded, Deserializer
 from askwise.service.serialization.formats.protobuf import ProtobufDeserializer
-from askwise.service.settings import Settings
+from askwise.service.settings import Settings, Topics
 from askwise.service.timer import Timer
 from askwise.service.transports.base import RegistryUnavailable
 
+logger = logging.getLogger(__name__)
+
 _NOT_FOUND = (40401, 40402, 40403)  # any other 404 is from a wrong address, and blames no record
+_MAY_BE_THE_SCHEMA = (400, 422, 500, 501)
+_OF_THE_STORE = (50001, 50002, 50003)
+_NO_SCHEMA = 2**31 - 1
+_TRIES = 3
 _TIMEOUT_SECONDS = 5.0
 _PAUSE_SECONDS = 2.0
 _REFUSED_SECONDS = 10.0
@@ -28,11 +39,16 @@ _REFUSED_SECONDS = 10.0
 class RegistryDeserializer(Deserializer):
     """Asks for each schema once, when the first record needs it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, field: str) -> None:
+        """`field` is "key" or "value". Each has its own subject, and so its own context."""
         self._url, self._client = settings.schema_registry, _client(settings)
+        self._place = SerializationContext(Topics.of(settings).instances, field)
+        self._subject: str | None = None
+        self._reported: LRUCache[int | UUID, str] = LRUCache(1000)
         self._readers: LRUCache[int | UUID, Deserializer] = LRUCache(1000)
         self._refused: TTLCache[int | UUID, tuple[str, str]] = TTLCache(1000, _REFUSED_SECONDS)
         self._outage, self._pause = "", Timer(_PAUSE_SECONDS)
+        self._tries = _TRIES
         self._lock = Lock()
 
     def decode(self, value: bytes, vector_column: str | None = None) -> Decoded:
@@ -63,54 +79,97 @@ class RegistryDeserializer(Deserializer):
             return reader
         if refusal := self._refused.get(id_):
             raise Rejected(*refusal)
+        self._tries = 1 if id_ in self._reported else _TRIES
         try:
             reader = self._readers[id_] = self._compile(id_)
-        except RegistryUnavailable:
-            raise
+        except RegistryUnavailable as error:
+            raise RegistryUnavailable(f"{error} (asked for {self._name(id_)})") from None
         except SchemaRegistryError as error:
-            what = "schema" if error.error_code == 40403 else "reference for schema"
-            refusal = "unknown_schema", f"the schema registry has no {what} {id_}"
+            what = "" if error.error_code == 40403 else "reference for "
+            refusal = "unknown_schema", f"the schema registry has no {what}{self._name(id_)}"
         except Exception as error:
-            refusal = "undecodable", f"schema {id_} cannot be used: {error!s:.200}"
+            refusal = "undecodable", f"{self._name(id_)} cannot be used: {error!s:.200}"
+            if self._reported.get(id_) != refusal[1]:
+                logger.error("%s; its records are rejected", refusal[1])
+            self._reported[id_] = refusal[1]
         else:
             return reader
         self._refused[id_] = refusal
         raise Rejected(*refusal)
 
+    def _name(self, id_: int | UUID) -> str:
+        subject = self._subject or topic_subject_name_strategy(self._place, None)
+        return f"schema {id_} of subject {subject}"
+
     def _compile(self, id_: int | UUID) -> Deserializer:
-        client = self._client
-        fetch = client.get_schema_by_guid if isinstance(id_, UUID) else client.get_schema
-        key = str(id_) if isinstance(id_, UUID) else id_
-        schema = self._ask(fetch, key)
+        client, home = self._client, None
+        where: tuple[object, ...]
+        if isinstance(id_, UUID):
+            fetch, where = client.get_schema_by_guid, (str(id_),)
+            schema = self._ask(fetch, *where)
+        else:
+            # An id is unique only within a context, which the registry finds by the subject.
+            self._subject = self._subject or self._ask(self._find_subject)
+            fetch, where = client.get_schema, (id_, self._subject)
+            try:
+                schema = self._ask(fetch, *where)
+            except SchemaRegistryError:  # some registries look under that subject alone
+                where = (id_, None)
+                schema = self._ask(fetch, *where)
+            if schema.references:
+                home = next(iter(self._ask(client.get_schema_versions, *where, True)), None)
+        parent = home.subject if home else ""
         match schema.schema_type or "AVRO":
             case "JSON":
                 return JSON
             case "AVRO":
-                references = self._references(schema, None, {})
+                references = self._references(schema, parent, None, {})
                 return AvroDeserializer(schema.schema_str, references.values())
             case "PROTOBUF":
-                schema = self._ask(fetch, key, fmt="serialized")
-                references = self._references(schema, "serialized", {})
+                if home:  # Karapace cannot serialize a schema with references by its id
+                    schema = self._version(home.subject, home.version, "serialized")
+                else:
+                    schema = self._ask(fetch, *where, fmt="serialized")
+                references = self._references(schema, parent, "serialized", {})
                 return ProtobufDeserializer(schema.schema_str, references)
         raise ValueError(f"its type is {schema.schema_type}")
 
-    def _references(self, schema: Any, fmt: str | None, found: dict[str, str]) -> dict[str, str]:
+    def _find_subject(self) -> Any:
+        """As Confluent's deserializers do: the topic's associated subject, or else TOPIC-FIELD."""
+        try:
+            return AssociatedNameStrategy()(self._place, None, self._client, None)
+        except SchemaRegistryError as error:
+            if error.http_status_code not in (400, 403, 405, 501):  # it offers no associations
+                raise
+        except SerializationError:  # topics of this name in several clusters have one
+            pass
+        return topic_subject_name_strategy(self._place, None)
+
+    def _references(
+        self, schema: Any, parent: str, fmt: str | None, found: dict[str, str]
+    ) -> dict[str, str]:
+        """A reference that names no context is in that of the subject `parent`."""
         for each in schema.references or ():
             if each.name not in found:
-                version = self._ask(
-                    self._client.get_version, each.subject, each.version, deleted=True, fmt=fmt
+                subject = (
+                    each.subject if _context(each.subject) else _context(parent) + each.subject
                 )
-                self._references(version.schema, fmt, found)
-                found[each.name] = version.schema.schema_str
+                referenced = self._version(subject, each.version, fmt)
+                self._references(referenced, subject, fmt, found)
+                found[each.name] = referenced.schema_str
         return found
+
+    def _version(self, subject: str, version: int, fmt: str | None) -> Any:
+        return self._ask(self._client.get_version, subject, version, deleted=True, fmt=fmt).schema
 
     def _ask(self, call: Callable[..., Any], *args: object, **options: object) -> Any:
         """No reply's text is passed on, since a proxy may echo the login."""
-        if not self._pause.is_running:
+        tries = self._tries
+        while not self._pause.is_running:
             self._client.clear_caches()  # they take no account of the format
             try:
                 reply = call(*args, **options)
-                if getattr(reply, "schema", reply).schema_str:
+                if getattr(getattr(reply, "schema", reply), "schema_str", True):
                     return reply
                 cause = "its reply holds no schema"
             except SchemaRegistryError as error:
@@ -119,12 +178,35 @@ class RegistryDeserializer(Deserializer):
                 cause = f"it answers with status {error.http_status_code}"
                 if error.http_status_code in (401, 403):
                     cause += ", so check schema_registry_username and its password and rights"
+                elif args and self._fails_alone(error):
+                    if not (tries := tries - 1):
+                        raise ValueError(f"the registry works, but for this one {cause}") from None
+                    time.sleep(_PAUSE_SECONDS)
+                    continue
             except Exception as error:
                 untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
                 cause = "its certificate is not trusted" if untrusted else type(error).__name__
             self._outage = f"the schema registry at {self._url} cannot be used: {cause}"
             self._pause.start()
+            break
         raise RegistryUnavailable(self._outage)
+
+    def _fails_alone(self, failure: Any) -> bool:
+        """Whether the registry can still look up another id. If so, waiting would not help."""
+        if (
+            failure.http_status_code not in _MAY_BE_THE_SCHEMA
+            or failure.error_code in _OF_THE_STORE
+        ):
+            return False
+        try:
+            self._client.get_schema(_NO_SCHEMA)
+        except Exception as error:
+            return getattr(error, "error_code", None) in _NOT_FOUND
+        return True
+
+
+def _context(subject: str) -> str:
+    return found[0] if (found := re.match(r":\.[^:]*:", subject)) else ""
 
 
 def _client(settings: Settings) -> Any:
