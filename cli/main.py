@@ -13,6 +13,7 @@ from askwise.cli import (
     checking,
     configure,
     demo,
+    doctor,
     evaluate,
     explain,
     export,
@@ -68,6 +69,11 @@ _COMMANDS: dict[str, dict[Callable[..., None], list[str]]] = {
         send.send: ["tickets.csv --rate 5", "answers.csv --labelled --annotator lead"],
         configure.configure: ["--budget 2%", "--add-label praise --rename-label bug=defect"],
         status.status: ["", "--name tickets --broker kafka-1:9092 --json"],
+        doctor.doctor: [
+            "--name tickets --broker kafka-1:9092 --labels billing,bug",
+            "--config page.toml --role page",
+            "--name tickets --print-setup > setup.sh",
+        ],
     },
     "Take things back": {
         taking_back.erase: ["t-1041 t-1187", "--meta customer=8812"],

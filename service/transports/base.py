@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from askwise.service.errors import AskwiseError
+from askwise.service.settings.rights import Resource
 from askwise.service.settings.topics import TopicSpec
 
 Headers = tuple[tuple[str, bytes | None], ...]
@@ -173,6 +174,14 @@ class Transport(ABC):
     @abstractmethod
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> None:
         """Create the missing ones. Refuse a journal that exists with unsafe settings."""
+
+    def review_topic(self, spec: TopicSpec) -> list[str]:
+        """What `ensure_topics` would warn of. It refuses as that would, and creates nothing."""
+        return []
+
+    def operations(self, resource: Resource) -> set[str] | None:
+        """What this login may do with it, as ACLs name that. None if the broker does not say."""
+        return None
 
     @abstractmethod
     def partitions(self, topic: str) -> list[int]:

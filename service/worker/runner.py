@@ -23,7 +23,7 @@ from askwise.service.storage.archive import Archive
 from askwise.service.storage.journal import Journal
 from askwise.service.timer import Timer
 from askwise.service.transports import connect
-from askwise.service.transports.base import Transport
+from askwise.service.transports.base import BrokerRefusal, Transport
 from askwise.service.transports.retry import Retry, Stopped
 from askwise.service.worker.gauges import Gauges
 from askwise.service.worker.metrics import Health, Metrics
@@ -52,9 +52,7 @@ def restore(
     cache: VectorCache | None = None,
 ) -> tuple[Journal, Trainer]:
     """Also creates what is missing of the stream. `configure` records settings in its own way."""
-    RecordReader(settings)  # a decoder that does not load must not leave a stream behind
-    if settings.predictions and settings.predictions_format == "arrow":
-        require_pyarrow("setting predictions_format: arrow")
+    check_formats(settings)  # a decoder that does not load must not leave a stream behind
     topics = Topics.of(settings)
     transport.ensure_topics(topics.specs())
     saved: Archive | None = snapshots.load(transport) if snapshots else None
@@ -75,6 +73,12 @@ def restore(
     saved = saved if basis == _basis(journal.ledger) else None
     modules = allowed_modules(settings)
     return journal, Trainer(journal.ledger, modules, metrics, background, saved, cache)
+
+
+def check_formats(settings: Settings) -> None:
+    RecordReader(settings)
+    if settings.predictions and settings.predictions_format == "arrow":
+        require_pyarrow("setting predictions_format: arrow")
 
 
 def _beginning(settings: Settings, transport: Transport, topic: str) -> Beginning | None:
@@ -164,6 +168,7 @@ class Runner:
                     gauges.read(worker)
                 if rechecking.is_due():
                     journal.recheck()
+                    _warn_of_unsafe_journal(transport, Topics.of(settings))
                 if trimming.is_due():
                     self._trim(transport, journal.ledger)
                 self._snapshots.forget_erased(journal.ledger)
@@ -192,6 +197,14 @@ class Runner:
         log.warning("%s; trying again in %.1f s", error, pause)
         self._metrics.broker_errors.inc()
         self._health.waiting("the broker cannot be reached")
+
+
+def _warn_of_unsafe_journal(transport: Transport, topics: Topics) -> None:
+    """Its settings may change under a running worker. To stop would not save its entries."""
+    try:
+        transport.review_topic(*topics.specs(topics.journal))
+    except BrokerRefusal as error:
+        log.error("%s", error)
 
 
 def _warn_of_blind_spending(watch: BlindSpendingWatch, worker: Worker) -> None:

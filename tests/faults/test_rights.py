@@ -3,10 +3,8 @@
 import json
 import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from kafka import KafkaAdminClient
 from typer.testing import CliRunner
 
 from askwise.cli.main import app
@@ -18,63 +16,18 @@ from askwise.service.oracles import AnswerKey, ReplayOracle
 from askwise.service.oracles.call import CallOracle
 from askwise.service.oracles.web import WebOracle
 from askwise.service.oracles.web.forms import AnswerForm, AnswersForm, LeaseForm
-from askwise.service.settings import load_settings
-from askwise.service.transports import connect
 from askwise.service.transports.base import AccessDenied, BrokerRefusal
 from askwise.service.view import read_view
 from support.moving import half_finished, open_queries
 from support.operating import refusal_of
 from support.processes import wait_for
-from support.rights import Right, grant, in_the_commands, in_the_table
+from support.rights import Right, Site, in_the_commands, in_the_table
 from support.stream import open_stream, rows
-from support.tokens import unsigned_token
 from support.transports import Member, until
 from support.web import Annotator, insist
 
 TABLE = in_the_table()
 SEARCHING_QUERIES = Right("worker", "Read", "topic", "tickets.queries")  # it can do without
-
-
-class Site:
-    """A stream as its administrator sees it, and the logins of its roles."""
-
-    def __init__(self, broker, admin, stream, folder):
-        self.stream, self.topics, self.name = stream, stream.topics, stream.topics.stream
-        self.file = folder / "rows.csv"
-        lines = [f"t{n},ticket number {n} is broken again,{n % 2},{1 - n % 2}\n" for n in range(20)]
-        self.file.write_text("id,text,bug,billing\n" + "".join(lines))
-        self._broker, self._admin, self._folder = broker, admin, folder
-
-    def grant(self, rights):
-        grant(self._admin, rights, self.name)
-
-    def flags(self, role):
-        token, config = self._folder / f"{role}.token", self._folder / f"{role}.toml"
-        token.write_text(unsigned_token(f"{self.name}-{role}"))
-        settings = {"name": self.name, "broker": self._broker.listeners["LOGIN"]}
-        settings |= {f"kafka.{k}": v for k, v in self._broker.token_login(token).items()}
-        config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
-        return ["--config", str(config)]
-
-    def connect(self, role):
-        return connect(load_settings(Path(self.flags(role)[1])))
-
-    def run(self, role, *arguments):
-        result = CliRunner().invoke(app, [*map(str, arguments), *self.flags(role)])
-        assert result.exit_code == 0, (result.output, result.exception)
-        return result
-
-
-@pytest.fixture(scope="module")
-def admin(own_broker):
-    with KafkaAdminClient(bootstrap_servers=own_broker.address) as client:
-        yield client
-
-
-@pytest.fixture
-def site(own_broker, admin, stream_name, tmp_path):
-    with open_stream(own_broker.address, stream_name) as stream:
-        yield Site(own_broker, admin, stream, tmp_path)
 
 
 def test_the_commands_grant_the_table():

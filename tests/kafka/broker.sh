@@ -2,9 +2,9 @@
 # Apache Kafka on 127.0.0.1, for tests. install.sh says what it needs.
 # usage: broker.sh [install|start|launch|stop|crash|destroy|tool COMMAND...]
 #   launch = start without waiting; crash = kill -9 the broker, data kept
-#   destroy = kill -9 all; tool = run java, keytool or openssl with Kafka's jars at hand
+#   destroy = kill -9 all; tool = run java, javac, keytool or openssl with Kafka's jars at hand
 # KAFKA_VERSION      a release from 3.6 on, in KRaft mode, or 2.3.1, with ZooKeeper
-# KAFKA_PORT, CONTROLLER_PORT (also ZooKeeper's) and KAFKA_RUN (data and logs)
+# KAFKA_PORT, CONTROLLER_PORT (also ZooKeeper's) and KAFKA_RUN (data, logs, and any classes/ of its own)
 #                    let several brokers run side by side
 # KAFKA_NODE, KAFKA_ROLES   for a cluster, whose controller is node 1
 # KAFKA_EXTRA        lines that override the properties below
@@ -19,7 +19,7 @@ PATH=$LIB/jdk/bin:$PATH
 # These JVMs live for minutes, so a quick start matters more than peak speed.
 JAVA=(java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
   -Djava.net.preferIPv4Stack=true -Dorg.slf4j.simpleLogger.showDateTime=true
-  -Dzookeeper.sasl.client=false -Dzookeeper.jmx.log4j.disable=true -cp "$LIB/*")
+  -Dzookeeper.sasl.client=false -Dzookeeper.jmx.log4j.disable=true -cp "$LIB/*:$RUN/classes")
 
 install() { [ -f "$LIB/.ok" ] || bash "$(dirname "$0")/install.sh" "$VERSION" "$LIB"; }
 has_zookeeper() { [ "$VERSION" = 2.3.1 ]; }

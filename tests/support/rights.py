@@ -1,7 +1,9 @@
 """The rights of each role, as the manual gives them, and granting them on a broker."""
 
+import json
 import re
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 from kafka.admin import (
@@ -14,8 +16,13 @@ from kafka.admin import (
     ResourcePatternFilter,
     ResourceType,
 )
+from typer.testing import CliRunner
 
+from askwise.cli.main import app
+from askwise.service.settings import load_settings
+from askwise.service.transports import connect
 from support.data import ROOT
+from support.tokens import unsigned_token
 from support.transports import until
 
 _PAGE = (ROOT / "docs/guide/security.md").read_text()
@@ -73,3 +80,33 @@ def _count(admin):
     anything = ResourcePatternFilter(ResourceType.ANY, None, ACLResourcePatternType.ANY)
     every = ACLFilter(None, None, ACLOperation.ANY, ACLPermissionType.ANY, anything)
     return len(admin.describe_acls(every)[0])
+
+
+class Site:
+    """A stream as its administrator sees it, and the logins of its roles."""
+
+    def __init__(self, broker, admin, stream, folder):
+        self.stream, self.topics, self.name = stream, stream.topics, stream.topics.stream
+        self.file = folder / "rows.csv"
+        lines = [f"t{n},ticket number {n} is broken again,{n % 2},{1 - n % 2}\n" for n in range(20)]
+        self.file.write_text("id,text,bug,billing\n" + "".join(lines))
+        self._broker, self._admin, self._folder = broker, admin, folder
+
+    def grant(self, rights):
+        grant(self._admin, rights, self.name)
+
+    def flags(self, role):
+        token, config = self._folder / f"{role}.token", self._folder / f"{role}.toml"
+        token.write_text(unsigned_token(f"{self.name}-{role}"))
+        settings = {"name": self.name, "broker": self._broker.listeners["LOGIN"]}
+        settings |= {f"kafka.{k}": v for k, v in self._broker.token_login(token).items()}
+        config.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items()))
+        return ["--config", str(config)]
+
+    def connect(self, role):
+        return connect(load_settings(Path(self.flags(role)[1])))
+
+    def run(self, role, *arguments):
+        result = CliRunner().invoke(app, [*map(str, arguments), *self.flags(role)])
+        assert result.exit_code == 0, (result.output, result.exception)
+        return result

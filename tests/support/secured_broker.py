@@ -1,8 +1,8 @@
-"""A broker with ACLs on, a listener for each protocol, and certificates made for this run."""
+"""A broker with ACLs on, a topic policy, a listener for each protocol, and new certificates."""
 
 import shlex
 
-from support.broker import LocalBroker, free_ports
+from support.broker import SCRIPT, LocalBroker, free_ports
 from support.tokens import SCOPE
 
 USER, PASSWORD, KEY_PASSWORD = "ada", "pw-7c1e5b90-sasl", "pw-41d9a7f3-key"
@@ -23,6 +23,7 @@ class SecuredBroker(LocalBroker):
 
     def set_up(self):
         self._make_certificates()
+        self.run("tool", "javac", "-proc:none", "-d", "classes", SCRIPT.with_name("Policy.java"))
         self.configure(self._properties())
         self.run("start")
 
@@ -83,6 +84,7 @@ class SecuredBroker(LocalBroker):
             "listener.name.login.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,OAUTHBEARER",
             "listener.name.both.oauthbearer.connections.max.reauth.ms": 2000,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "create.topic.policy.class.name": "Policy",
             "super.users": f"User:ANONYMOUS;User:{USER};User:CN=client",
         }
         for store, file in (("keystore", "keys.p12"), ("truststore", "trusted.p12")):

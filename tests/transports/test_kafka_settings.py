@@ -13,10 +13,10 @@ from askwise.service.settings.kafka import KafkaSettings
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports import connect
 from askwise.service.transports.base import Outgoing
-from askwise.service.transports.kafka import admin as kafka_admin
 from askwise.service.transports.kafka import client as kafka_client
 from askwise.service.transports.kafka.client import Cluster
 from askwise.service.transports.kafka.security import security_options
+from askwise.service.transports.kafka.topic_settings import wanted
 from support.data import ROOT
 from support.transports import Member
 
@@ -98,8 +98,7 @@ def test_the_replication_factor_reaches_new_topics(kafka_broker, topic):
         configs = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
     assert [len(partition["replica_nodes"]) for partition in found["partitions"]] == [1, 1]
     assert configs["topic"][topic]["min.insync.replicas"]["value"] == "1"
-    three = kafka_admin._new_topic(TopicSpec(topic), 3)
-    assert (three["replication_factor"], three["configs"]["min.insync.replicas"]) == (3, "2")
+    assert wanted(TopicSpec(topic), 3)["min.insync.replicas"] == "2"
 
 
 def test_every_option_of_ours_is_in_the_manual():

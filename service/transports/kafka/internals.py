@@ -24,6 +24,7 @@ from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
 
@@ -173,6 +174,26 @@ def forget_coordinators(admin: Any) -> None:
 def forget_controller(admin: Any) -> None:
     """Likewise the broker that it first asked to create topics."""
     admin._controller_id = None
+
+
+def group_operations(admin: Any, group: str) -> list[str] | None:
+    """What the login may do with it. Later versions of the request refuse an unknown group."""
+    try:
+        coordinator = admin._manager.run(admin._find_coordinator_ids, [group])[group]
+    except errors.GroupAuthorizationFailedError:
+        return []
+
+    async def ask() -> Any:
+        request = DescribeGroupsRequest(
+            groups=[group], include_authorized_operations=True, max_version=5
+        )
+        return await admin._manager.send(request, node_id=coordinator)
+
+    (found,) = admin._manager.run(ask).groups
+    if found.error_code:
+        forget_coordinators(admin)
+        raise errors.for_code(found.error_code)(group)
+    return admin._process_acl_operations(found.to_dict()).get("authorized_operations") or None
 
 
 def live_brokers(admin: Any) -> int:

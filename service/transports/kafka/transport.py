@@ -9,6 +9,7 @@ from kafka import KafkaProducer, Serializer, errors
 from kafka.partitioner import murmur2
 
 from askwise.service.settings import Settings
+from askwise.service.settings.rights import Resource
 from askwise.service.settings.topics import TopicSpec
 from askwise.service.transports.base import (
     MAX_RECORD_BYTES,
@@ -49,6 +50,12 @@ class KafkaTransport(Transport):
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> None:
         self._admin.ensure_topics(specs)
+
+    def review_topic(self, spec: TopicSpec) -> list[str]:
+        return self._admin.review_topic(spec)
+
+    def operations(self, resource: Resource) -> set[str] | None:
+        return self._admin.operations(resource)
 
     def partitions(self, topic: str) -> list[int]:
         return self._admin.partitions(topic)
