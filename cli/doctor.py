@@ -1,6 +1,6 @@
 """askwise doctor"""
 
-from textwrap import fill
+from textwrap import TextWrapper
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -33,15 +33,14 @@ def doctor(
     from askwise.service.worker.doctor import Doctor
 
     failures = 0
+    lines = TextWrapper(100, "", " " * 21, break_on_hyphens=False, break_long_words=False)
     with open_stream(**stream) as opened:
         if print_setup:
             print(*setup_script(opened.settings, [role] if role else ROLES), sep="\n")
             return
         for check, level, text in Doctor(opened, role or "worker").findings():
             failures += level == "FAILED"
-            head = f"{level:<9}{check:<12}"
-            whole: dict[str, Any] = {"break_on_hyphens": False, "break_long_words": False}
-            indents = {"initial_indent": head, "subsequent_indent": " " * len(head)}
-            print(fill(printable(text), 100, **indents, **whole), flush=True)
+            lines.initial_indent = f"{level:<9}{check:<12}"
+            print(lines.fill(printable(text)), flush=True)
     print(f"\n{counted(failures, 'failure')}." if failures else "\nNothing failed.")
     raise Exit(1 if failures else 0)

@@ -72,7 +72,7 @@ _COMMANDS: dict[str, dict[Callable[..., None], list[str]]] = {
         doctor.doctor: [
             "--name tickets --broker kafka-1:9092 --labels billing,bug",
             "--config page.toml --role page",
-            "--name tickets --print-setup > setup.sh",
+            "--name tickets --print-setup",
         ],
     },
     "Take things back": {

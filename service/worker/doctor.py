@@ -39,6 +39,7 @@ class Doctor:
         self._role, self._log = role, log_path(stream.settings)
         self._ledger = Ledger()
         self._is_connected = False
+        self._hidden = set[str]()  # topics on which the login has no right, as has been said
 
     def findings(self) -> Iterator[Finding]:
         """A failure ends only its own check, so that one run tells of everything."""
@@ -56,7 +57,8 @@ class Doctor:
             yield from _run("formats", self._formats)
         if is_worker and self._is_connected:
             yield from _run("sizes", self._sizes)
-            yield from _run("instances", self._instances)
+            if self._topics.instances not in self._hidden:
+                yield from _run("instances", self._instances)
 
     @property
     def _has_results(self) -> bool:
@@ -84,12 +86,11 @@ class Doctor:
         rights = rights_of(self._role, self._topics, self._has_results)
         resources = dict.fromkeys(each for some in rights.values() for each in some)
         granted = {each: self._stream.transport.operations(each) for each in resources}
+        self._hidden = {r.name for r, has in granted.items() if r.kind == "topic" and has == set()}
         is_whole = True
         for operation, needed in rights.items():
-            lacking = [
-                r for r in needed if (has := granted[r]) is not None and operation not in has
-            ]
-            if lacking:
+            told = {each: has for each in needed if (has := granted[each]) is not None}
+            if lacking := [each for each, has in told.items() if operation not in has]:
                 is_whole = False
                 yield "FAILED", f"allow this login {operation} on {', '.join(map(str, lacking))}"
         if untold := [str(each) for each, has in granted.items() if has is None]:
@@ -103,7 +104,9 @@ class Doctor:
         specs = topics.specs(*(each.name for some in rights for each in some))
         said = list[tuple[Level, str]]()
         existing, new = list[str](), list[str]()
-        for spec in specs:
+        if self._hidden:
+            yield "skipped", f"this login may not see {', '.join(sorted(self._hidden))}"
+        for spec in (each for each in specs if each.name not in self._hidden):
             try:
                 exists = bool(transport.partitions(spec.name))
                 if self._role == "worker" or not spec.journal:  # the others do not check it
@@ -147,12 +150,8 @@ class Doctor:
             yield "ok", f"the schema registry at {registry} answers"
 
     def _sizes(self) -> _Said:
-        transport, topics, most = (
-            self._stream.transport,
-            self._topics,
-            self._settings.max_instance_bytes,
-        )
-        limits = {}
+        transport, topics = self._stream.transport, self._topics
+        most, limits = self._settings.max_instance_bytes, {}
         for topic in topics.journal, topics.queries, topics.predictions:
             allowed = transport.operations(Resource("topic", topic))
             if (allowed is None or "DescribeConfigs" in allowed) and transport.partitions(topic):

@@ -124,9 +124,8 @@ def test_a_running_worker_tells_when_its_journal_gets_a_retention(site, admin, m
 
 
 def test_the_printed_setup_is_the_manuals_and_is_all_that_a_worker_needs(site, admin, monkeypatch):
-    site.grant(
-        Right("worker", "Describe", "topic", r.name) for r in WORKER if r.operation == "Create"
-    )
+    assert doctor(*site.flags("worker")).endswith("4 failures.")  # not one for each topic
+    site.grant(r._replace(operation="Describe") for r in WORKER if r.operation == "Create")
     with site.connect("worker") as transport, pytest.raises(AccessDenied, match="--print-setup"):
         site.stream.worker(transport)
     assert doctor(*site.flags("worker")).count("lacks the right Create") == 6
