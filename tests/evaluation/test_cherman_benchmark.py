@@ -13,7 +13,7 @@ def test_the_benchmark_prints_ours_beside_theirs_and_resumes(
     monkeypatch.setattr(sys, "argv", ["cherman.py", str(arff_folder), *flags])
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     drawn = set()
-    monkeypatch.setattr(plots, "save", lambda figure, path: drawn.add(path.name))
+    monkeypatch.setattr(plots, "save", lambda figure, output: drawn.add(output.path.name))
 
     def run():
         runpy.run_path(str(ROOT / "benchmarks" / "cherman.py"), run_name="__main__")

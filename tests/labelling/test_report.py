@@ -261,7 +261,7 @@ def test_a_person_reaches_a_target_across_a_stop_and_a_kill_in_the_check(tmp_pat
     with Processes(tmp_path) as processes:
         first, ada = sit_down("--labels", LABELS, "--until", "f1>=0.85")
         answer_until(lambda _: len(cards) == 10)
-        assert "of 2,000. Run the command again" in first.stop(exit_code=4)
+        assert "of 200. Run the command again" in first.stop(exit_code=4)
         assert saved_report() is None
 
         second, ada = sit_down()
