@@ -12,6 +12,7 @@ import typer.testing
 from support.broker import NEEDS, LocalBroker, SharedBroker
 from support.browser import chromium
 from support.data import missing, shared_file
+from support.secured_broker import SecuredBroker
 
 # Set on import: before NumPy loads, and for every process that a test starts.
 for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -102,6 +103,19 @@ def kafka_broker(pytestconfig):
     if not LocalBroker.can_be_installed():
         missing(f"needs Kafka: {NEEDS}, or set ASKWISE_TEST_BROKER=HOST:PORT")
     return pytestconfig.stash[BROKER].address()
+
+
+@pytest.fixture(scope="session")
+def own_broker(tmp_path_factory):
+    """Never ASKWISE_TEST_BROKER: these tests choose its listeners, and kill it."""
+    if not SecuredBroker.can_be_installed():
+        missing(f"needs a Kafka broker of its own to secure and to kill: {NEEDS}")
+    broker = SecuredBroker(tmp_path_factory.mktemp("own-kafka"))
+    try:
+        broker.set_up()
+        yield broker
+    finally:
+        broker.run("destroy")
 
 
 @pytest.fixture

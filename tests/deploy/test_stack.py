@@ -4,9 +4,8 @@ import json
 import math
 import re
 import shutil
-import subprocess
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -14,26 +13,17 @@ import pytest
 
 from support.broker import free_ports
 from support.data import ROOT
-from support.deploy import DOCKER, Image, compose_services, dashboard, is_of_a_cascade, run, tool
+from support.deploy import (
+    DOCKER,
+    Image,
+    compose_services,
+    dashboard,
+    is_of_a_cascade,
+    run,
+    running,
+    tool,
+)
 from support.processes import fetch, wait_for
-
-
-@contextmanager
-def running(name, command, folder, variables):
-    log = folder / f"{name}.log"
-    with log.open("w") as file:
-        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=file, stderr=file)
-
-    def logged(text):
-        assert process.poll() is None, f"{name} has ended:\n{log.read_text()}"
-        return text in log.read_text()
-
-    try:
-        yield SimpleNamespace(process=process, logged=logged)
-    finally:
-        process.kill()
-        process.wait()
-        print(log.read_text())
 
 
 def prometheus_command(folder, address, worker):

@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from support.data import ROOT, missing
 
@@ -24,6 +26,24 @@ def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command}:\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+@contextmanager
+def running(name, command, folder, variables):
+    log = folder / f"{name}.log"
+    with log.open("w") as file:
+        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=file, stderr=file)
+
+    def logged(text):
+        assert process.poll() is None, f"{name} has ended:\n{log.read_text()}"
+        return text in log.read_text()
+
+    try:
+        yield SimpleNamespace(process=process, logged=logged)
+    finally:
+        process.kill()
+        process.wait()
+        print(log.read_text())
 
 
 def compose_services(**variables):
