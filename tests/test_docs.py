@@ -106,7 +106,7 @@ def test_the_example_of_a_cascade_runs():
 
 
 def test_the_example_of_rules_runs():
-    single_label, example = blocks("guide/rules.md", "python")
+    single_label, example = blocks("guide/labels.md", "python")
     exec(single_label, {})
     names = {}
     exec(example, names)
@@ -114,12 +114,12 @@ def test_the_example_of_rules_runs():
 
 
 def test_the_example_of_ones_own_model_runs():
-    [example] = blocks("guide/custom-models.md", "python")
+    [example] = [code for code in blocks("guide/python.md", "python") if "(Model)" in code]
     names = {}
     exec(example, names)
     assert names["learner"].model_version > 0
 
 
 def test_the_example_of_reasons_runs():
-    [example] = blocks("guide/reasons.md", "python")
+    [example] = blocks("guide/results.md", "python")
     exec(example, {})
