@@ -8,10 +8,15 @@ from support.data import ROOT
 
 DEVELOP = ROOT / "docs/develop"
 EXAMPLES = re.findall(
-    r"^## ([^\n]*).*?^```python\n(.*?)^```",
-    (DEVELOP / "extending.md").read_text(),
+    r"^### ([^\n]*)(?:(?!^#).)*?^```python\n(.*?)^```",
+    (DEVELOP / "internals.md").read_text(),
     re.DOTALL | re.MULTILINE,
 )
+
+
+def test_every_example_is_run():
+    pages = [page.read_text() for page in DEVELOP.glob("*.md")]
+    assert 0 < len(EXAMPLES) == sum(page.count("```python") for page in pages)
 
 
 @pytest.mark.parametrize("example", [pytest.param(code, id=title) for title, code in EXAMPLES])

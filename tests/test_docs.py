@@ -50,9 +50,8 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(file), f"{file}#{anchor}"
 
 
-def test_every_page_is_listed_in_the_readme_or_the_index_of_benchmarks():
-    indexes = [README, DOCS / "benchmarks/README.md"]
-    listed = {file for index in indexes for file, _ in links(index)}
+def test_every_page_is_listed_in_the_readme():
+    listed = {file for file, _ in links(README)}
     assert [page for page in PAGES[1:] if page.resolve() not in listed] == []
 
 
