@@ -1,7 +1,8 @@
 """Tables 10 to 13 of Cherman et al., ours beside theirs: python benchmarks/cherman.py FOLDER
 
 FOLDER holds the data sets as NAME.arff or NAME.arff.gz. The tables go to standard output as
-Markdown, and the pictures to --out. An interrupted run goes on where it stopped.
+Markdown, and the pictures to --out. An interrupted run goes on from runs.jsonl there, so delete
+that file after changing a model.
 """
 
 import argparse
