@@ -1,5 +1,6 @@
 """askwise predict"""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from askwise.cli import file_options, options
 from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import load_model
 from askwise.service.errors import InputError
+from askwise.service.process import uncollected
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
@@ -53,14 +55,16 @@ def predict(
     if file is None:
         raise InputError("give a FILE to label, or --model FILE --http HOST:PORT to serve a model")
 
-    from askwise.service.files import open_table
-    from askwise.service.files.writing import output_format
-    from askwise.service.operations.predict import predict_file, predictions_for
-    from askwise.service.storage.output import Output
+    with uncollected():
+        from askwise.service.files import open_table
+        from askwise.service.files.writing import output_format
+        from askwise.service.operations.predict import predict_file, predictions_for
+        from askwise.service.storage.output import Output
 
     output_format(out)
     with open_stream() as stream:
         ledger, trained, _ = load_model(model, stream)
+    gc.freeze()  # all this lasts to the end, and a search for garbage need not go through it
     reading = replace(reading, known_labels=lambda: trained.labels.names, give_back=bool(out))
     with (
         progress_bar(f"Labelling {file.name}") as update,

@@ -15,6 +15,7 @@ from askwise.service.errors import Rejected, quoted
 MAX_ID_LENGTH = 1000
 MAX_DEPTH = 32
 MAX_MAGNITUDE = 1e30  # leaves room to square and sum features
+_INTEGERS = int, np.integer
 _TOLERANCE = 1e-6  # a number may have been through single precision
 
 Json: TypeAlias = dict[str, Any]
@@ -53,25 +54,7 @@ class Instance:
 
     @staticmethod
     def from_json(value: object, default_id: str | None = None) -> "Instance":
-        if not isinstance(value, dict):
-            raise Rejected("invalid_instance", f"an instance is an object, not {kind_of(value)}")
-        given_id, features = value.get("id"), value.get("features")
-        text, meta = value.get("text"), value.get("meta")
-        id_ = read_id(default_id if given_id is None else given_id)
-        if isinstance(features, list):
-            features = read_vector(features) if features else None
-        elif features is not None:
-            _require("features", features, dict, "a list or an object")
-            check_tree("features", features, MAX_MAGNITUDE)
-        if text is not None:
-            _require("text", text, str, "a string")
-            check_tree("text", text)
-        if meta is not None:
-            _require("meta", meta, dict, "an object")
-            check_tree("meta", meta)
-        if features is None and text is None:
-            raise Rejected("invalid_instance", "an instance needs features or text")
-        return Instance(id_, features, text, meta)
+        return Instance(*checked_fields(value, default_id))
 
     def to_json(self) -> Json:
         features: object = self.features
@@ -84,8 +67,33 @@ class Instance:
         return {name: value for name, value in fields.items() if value is not None}
 
 
+def checked_fields(
+    value: object, default_id: str | None = None
+) -> tuple[str, Floats | Json | None, str | None, Json | None]:
+    """Those of an `Instance`."""
+    if not isinstance(value, dict):
+        raise Rejected("invalid_instance", f"an instance is an object, not {kind_of(value)}")
+    given_id, features = value.get("id"), value.get("features")
+    text, meta = value.get("text"), value.get("meta")
+    id_ = read_id(default_id if given_id is None else given_id)
+    if isinstance(features, list):
+        features = read_vector(features) if features else None
+    elif features is not None:
+        _require("features", features, dict, "a list or an object")
+        check_tree("features", features, MAX_MAGNITUDE)
+    if text is not None:
+        _require("text", text, str, "a string")
+        check_tree("text", text)
+    if meta is not None:
+        _require("meta", meta, dict, "an object")
+        check_tree("meta", meta)
+    if features is None and text is None:
+        raise Rejected("invalid_instance", "an instance needs features or text")
+    return id_, features, text, meta
+
+
 def read_id(value: object) -> str:
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+    if isinstance(value, _INTEGERS) and not isinstance(value, bool):
         value = str(value) if abs(int(value)) < 10**MAX_ID_LENGTH else ""
     if not isinstance(value, str):
         raise Rejected("invalid_id", f"id must be a string or an integer, not {kind_of(value)}")

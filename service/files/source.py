@@ -98,37 +98,41 @@ class InputFile:
         return copy
 
     def lines(self) -> Lines:
-        for number, line in self.pieces(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH:
-                raise fault(self.path, number, f"longer than {MAX_LINE_LENGTH:,} characters")
-            yield number, line
+        return self.pieces(MAX_LINE_LENGTH, whole=True)
 
-    def pieces(self, longest: int) -> Lines:
-        """Lines with their ends as written, in several pieces if they are longer."""
-        number = 1
+    def pieces(self, longest: int, whole: bool = False) -> Lines:
+        """Lines with their ends as written. A longer one comes in pieces, or is a fault."""
+        number, unreported, readline = 1, 0, self._text.readline
         if self._encoding == "utf-8" and b"\0" in self.head[:4]:
             raise fault(self.path, number, "its encoding is not recognised; set --encoding")
         if self._found_windows:
             logger.warning("%s is read as Windows-1252; --encoding names another", self.path)
         try:
-            while line := self._text.readline(longest):
-                yield number, line if line.isascii() else self._checked(line, number)
-                if number % 16 == 0 or len(line) == longest:
+            while line := readline(longest):
+                text = line if line.isascii() else self._checked(line, number)
+                if (length := len(line)) == longest and whole:
+                    raise fault(self.path, number, f"longer than {longest:,} characters")
+                yield number, text
+                if (unreported := unreported + length) > io.DEFAULT_BUFFER_SIZE:
                     self.report()
-                number += line.endswith(("\n", "\r"))
+                    unreported = 0
+                number += line[-1] in "\r\n"
         except _READ_ERRORS as error:
             raise fault(self.path, number, _cause(error)) from None
         self.report()
 
     def shown(self, records: NamedRows) -> NamedRows:
         """The same records, of which `on_record` is told on the way."""
-        for line, record in records:
-            if self.options.on_record:
-                self.options.on_record(record)
-            if self.options.give_back:
-                self.original.records.append(record)
-                self.original.names.update(record)
-            yield line, record
+        on_record, give_back = self.options.on_record, self.options.give_back
+        kept, names = self.original.records, self.original.names
+        for numbered in records:
+            record = numbered[1]
+            if on_record:
+                on_record(record)
+            if give_back:
+                kept.append(record)
+                names.update(record)
+            yield numbered
 
     def report(self) -> None:
         if self._progress and self._size:

@@ -8,11 +8,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from askwise.service.core.instance import (
-    Instance,
+    Floats,
     Json,
     check_tree,
     check_width,
+    checked_fields,
     content_key,
     read_id,
 )
@@ -28,6 +31,7 @@ _OtherRole: TypeAlias = Literal["meta", "all meta", "empty", "ignored"]
 Role: TypeAlias = Literal["id", "text", "label", "tags"] | _FeatureRole | _OtherRole
 FEATURE_ROLES = ("number", "yes/no", "category")
 Columns: TypeAlias = Mapping[str, type]  # to be written: str, int or float; any cell may be None
+Cells: TypeAlias = Sequence[Any] | Floats  # one column's; an array holds only finite numbers
 SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 200_000
 
@@ -68,11 +72,18 @@ class Added(NamedTuple):
 
     rows: Sequence[Row]
     records: Sequence[Json]
-    columns: Mapping[str, Sequence[Any]]
+    columns: Mapping[str, Cells]
+
+    def by_row(self) -> Iterator[tuple[Any, ...]]:
+        return zip(*map(as_list, self.columns.values()), strict=True)
 
     def merged(self, names: Sequence[str]) -> Iterator[Json]:
-        for record, *cells in zip(self.records, *self.columns.values(), strict=True):
+        for record, cells in zip(self.records, self.by_row(), strict=True):
             yield record | dict(zip(names, cells, strict=True))
+
+
+def as_list(cells: Cells) -> list[Any]:
+    return cells.tolist() if isinstance(cells, np.ndarray) else list(cells)
 
 
 @dataclass
@@ -179,24 +190,25 @@ def checked_rows(
         try:
             instance, labels = read(written, line)
             answers = instance.pop("answers", {})
-            check_tree("labels", "".join(chain(labels or (), answers, *answers.values())))
-            if not all(map(str.strip, labels or ())):
-                raise ValueError("a label needs a name")
+            if labels or answers:
+                check_tree("labels", "".join(chain(labels or (), answers, *answers.values())))
+                if not all(map(str.strip, labels or ())):
+                    raise ValueError("a label needs a name")
             if bare_ids and not instance.keys() & {"text", "features"}:
                 if instance["id"] is None:
                     raise ValueError("a row with no text or features needs an id")
                 yield Row(line, {"id": read_id(instance["id"])}, labels)
                 continue
-            checked = Instance.from_json(instance, default_id="made below")
-            check_width(checked.width, width)
+            id_, features, _, _ = checked_fields(instance, default_id="made below")
+            if isinstance(features, np.ndarray):
+                check_width(len(features), width := width or len(features))
         except ValueError as error:
             raise fault(path, line, error) from None
-        width = width or checked.width
-        instance["id"] = _made_id(instance, number) if instance["id"] is None else checked.id
-        row = (SignedRow if answers else Row)(line, instance, labels)
-        if isinstance(row, SignedRow):
-            row.answers = answers
-        yield row
+        instance["id"] = _made_id(instance, number) if instance["id"] is None else id_
+        if answers:
+            signed = SignedRow(line, instance, labels)
+            signed.answers = answers
+        yield signed if answers else Row(line, instance, labels)
     if not number:
         raise InputError(f"{path} has no rows")
 

@@ -91,7 +91,7 @@ def _spooled(batches: Iterable[Added], spool: IO[bytes]) -> dict[str, type]:
     """The columns of records are known only at their end."""
     kinds: dict[str, set[type]] = {}
     for batch in batches:
-        for record, *ours in zip(batch.records, *batch.columns.values(), strict=True):
+        for record, ours in zip(batch.records, batch.by_row(), strict=True):
             cells = {name: as_cell(value) for name, value in record.items()}
             for name, cell in cells.items():
                 kinds.setdefault(name, set()).update(() if cell in (None, "") else [type(cell)])

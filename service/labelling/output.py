@@ -15,26 +15,26 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from askwise.service.core.instance import Instance, Json
+from askwise.service.core.instance import Json
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.settings import label_key
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained
 from askwise.service.errors import InputError
 from askwise.service.files import OnProgress, ReadOptions, Row, Table, open_table
-from askwise.service.files.columns.names import PROBABILITY_PREFIX, is_ours
+from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX, is_ours
 from askwise.service.files.columns.values import as_cell
 from askwise.service.files.opening import FORMATS, format_of, open_records
-from askwise.service.files.table import Added
+from askwise.service.files.table import Added, Cells, as_list
 from askwise.service.files.writing import WRITTEN, give_back, is_nested, output_format, write_lines
 from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.report import ReportFiles
 from askwise.service.labelling.rows import Register, written_labels
-from askwise.service.operations.predict import KeptAnswers, label_cells, label_columns
+from askwise.service.operations.predict import KeptAnswers, label_columns, scored
 from askwise.service.storage.output import OWN_STATE, Kind, Output
 
 _ROWS_AT_ONCE = 2048
-_BLANK = {"provenance": {"source": "blank"}}
+_BLANK = {"provenance": {"source": "blank"}, f"{PROVENANCE_PREFIX}source": "blank"}
 _OURS = ("labels", "provenance", "probabilities", "unsure")
 
 
@@ -89,20 +89,24 @@ class LabelledFile:
         """Call `keep_edits` first."""
         output = Output(self.path, Kind("as this command wrote it", self.folder.wrote))
         tally, names, is_flat = Tally(), trained.labels.names, not is_nested(output)
-        answers = KeptAnswers(ledger, trained, len(names) if is_flat else self.top_probabilities)
+        answers = KeptAnswers(ledger, trained)
         columns, written = label_columns(trained, keep_answers=True), WrittenRows()
         orphans = {id_ for id_, each in ledger.examples.by_id.items() if each.consensus.judged}
 
         def batches(table: Table) -> Iterator[Added]:
             while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
                 entered = [register.enter(row) for row in rows]
-                ours = _labelled(entered, table, ledger, answers)
-                batch = Added(rows, table.original.take(rows), label_cells(ours, columns, is_flat))
+                instances = [row.instance for row in entered]
+                own = _written_labels(entered, table, ledger)
+                ours = answers.label(instances, scored(trained, instances), own)
+                shaped = ours.cells() if is_flat else ours.fields(self.top_probabilities)
+                added, sources = _with_blanks(shaped, ours.provenance["source"], entered, table)
+                batch = Added(rows, table.original.take(rows), added)
                 whole = batch.merged(table.original.free(batch.columns))
                 for row, cells in zip(entered, whole, strict=True):
                     written.add(cells, row.id)
                     orphans.discard(row.id)
-                tally.sources.update(each["provenance"]["source"] for each in ours)
+                tally.sources.update(sources)
                 yield batch
 
         self.reports.remove()
@@ -159,18 +163,26 @@ class LabelledFile:
         return corrections
 
 
-def _labelled(rows: list[Row], table: Table, ledger: Ledger, answers: KeptAnswers) -> list[Json]:
-    """A blank row gets no labels, unless it has been answered all the same."""
+def _written_labels(rows: list[Row], table: Table, ledger: Ledger) -> dict[int, Judgement]:
     written, numbers = {}, ledger.labels.current.by_name
     for at, row in enumerate(rows):
         if said := written_labels(row, table, ledger)[0]:
             present = frozenset(numbers[name] for name in said if said[name])
             written[at] = Judgement(present, frozenset(map(numbers.__getitem__, said)))
-    labelled = answers.rows([Instance.from_json(row.instance) for row in rows], written)
-    return [
-        _BLANK if ours["provenance"]["source"] == "model" and table.is_blank(row) else ours
-        for row, ours in zip(rows, labelled, strict=True)
-    ]
+    return written
+
+
+def _with_blanks(
+    columns: Mapping[str, Cells], sources: list[str], rows: list[Row], table: Table
+) -> tuple[Mapping[str, Cells], list[str]]:
+    """A blank row gets no labels, unless it has been answered all the same."""
+    blanks = {at for at, row in enumerate(rows) if sources[at] == "model" and table.is_blank(row)}
+    if blanks:
+        columns = {
+            name: [_BLANK.get(name) if at in blanks else c for at, c in enumerate(as_list(cells))]
+            for name, cells in columns.items()
+        }
+    return columns, ["blank" if at in blanks else each for at, each in enumerate(sources)]
 
 
 class WrittenRows:

@@ -188,25 +188,31 @@ def prediction_rows(
 ) -> list[Json]:
     """As the predictions topic has them. A row that the model refuses gets an empty one."""
     prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
-    return named_rows(batch, trained.labels.names, prediction, unsure, top)
+    metas = [None if each is None else each.meta for each in batch.details]
+    return named_rows(batch.ids, metas, trained.labels.names, prediction, unsure, top)
 
 
 def named_rows(
-    batch: Batch, names: Sequence[str], prediction: Prediction, unsure: Bools | None, top: int
+    ids: Sequence[str],
+    metas: Sequence[Json | None],
+    names: Sequence[str],
+    prediction: Prediction,
+    unsure: Bools | None,
+    top: int,
 ) -> list[Json]:
     named = name_labels(prediction, names, top)
     rows: list[Json] = [
         {"id": id_, "labels": labels, "probabilities": probabilities}
-        for id_, (labels, probabilities) in zip(batch.ids, named, strict=True)
+        for id_, (labels, probabilities) in zip(ids, named, strict=True)
     ]
     if unsure is not None:
         for row, labels in zip(
             rows, named_where(unsure, prediction.probabilities, names), strict=True
         ):
             row["unsure"] = labels
-    for row, instance in zip(rows, batch.details, strict=True):
-        if instance is not None and instance.meta is not None:
-            row["meta"] = instance.meta
+    for row, meta in zip(rows, metas, strict=True):
+        if meta is not None:
+            row["meta"] = meta
     return rows
 
 

@@ -232,7 +232,9 @@ class LabelReader:
 
     def read(self, record: Mapping[str, Any]) -> tuple[Labels | None, Mapping[Any, Labels]]:
         """With each annotator's own, if a tool gives all their names."""
-        if tools.ANSWERS not in record or not (self.tags or self._flags):
+        if not (self.tags or self._flags):
+            return None, {}
+        if tools.ANSWERS not in record:
             return self._judged(record), {}
         given = [(who, self._judged(cells)) for who, cells in record[tools.ANSWERS]]
         is_whole = "annotation_id" in record  # in Label Studio, no choice means that none applies

@@ -65,7 +65,7 @@ def named_records(
     If `ragged`, a cell beyond the header is a remark in the margin, and no sign of a broken row.
     """
     path, options = source.path, source.options
-    rows: Iterator[CellRow] = (row for row in lines if not all(map(is_blank, row[1])))
+    rows: Iterator[CellRow] = (row for row in lines if _first_filled(row[1]) is not None)
     if options.header:
         rows = dropwhile(lambda row: row[0] < (options.header or 0), rows)
     sample, rows = sampled(rows)
@@ -183,14 +183,22 @@ def _names(cells: Sequence[str]) -> list[str]:
     return names
 
 
+def _first_filled(cells: Sequence[Any]) -> Any:
+    for cell in cells:
+        if not is_blank(cell):
+            return cell
+    return None
+
+
 def _without_totals(path: Path, rows: Iterator[CellRow]) -> Iterator[CellRow]:
     held = None
     for row in rows:
         if held:
             yield held
-        first, *rest = (cell for cell in row[1] if not is_blank(cell))
-        is_total = _TOTAL.fullmatch(as_text(first).strip()) and all(map(is_number, rest))
-        held = row if is_total else None
+        first, held = _first_filled(row[1]), None
+        if isinstance(first, str) and _TOTAL.fullmatch(first.strip()):
+            _, *rest = filterfalse(is_blank, row[1])
+            held = row if all(map(is_number, rest)) else None
         if not held:
             yield row
     if held:
@@ -208,8 +216,9 @@ def _records(
         if len(cells) > width and not ragged and not all(map(is_blank, cells[width:])):
             cause = f"{len(cells)} cells under {width} columns; put quotes around a cell that "
             raise fault(path, line, f"{cause}holds the delimiter, or set --delimiter or --header")
-        cells = [*cells, *[""] * (width - len(cells))]
-        record = dict(zip(names, cells, strict=False))
+        if len(cells) < width:
+            cells = [*cells, *[""] * (width - len(cells))]
+        record = dict(zip(names, cells))  # noqa: B905, as the keyword doubles the time
         for name, places in repeated.items():
             record[name] = [cells[at] for at in places if not is_missing(cells[at])] or ""
         yield line, record

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _ROUNDED_ID = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _HASHED = re.compile(r"[^[|;]*#[^|;]+$")  # as in doccano's CSV, and not a list that holds C#
 _MOST_WARNINGS = 20
+_NO_CONTENT = frozenset({"id", "text", "label", "tags", "ignored"})
 
 
 class Records(NamedTuple):
@@ -107,20 +108,22 @@ class _RowReader:
         self._roles[tools.ANSWERS] = "ignored"
         self._texts = [name for name, role in self._roles.items() if role == "text"]
         self._id = next((name for name, role in self._roles.items() if role == "id"), None)
+        self._passed = {name for name, role in self._roles.items() if role in _NO_CONTENT}
 
     def read(self, record: Mapping[str, Any], line: int) -> Reading:
-        content = self._content(record, line)
+        instance = {"id": None} | self._content(record, line)
         if self._bare:  # a column that was empty at first may still bring a row's content
-            content = {name: part for name, part in content.items() if part != {}}
-        labels, signed = self._labels.read(record)
-        return {"id": self._given_id(record), **content, "answers": signed}, labels
+            instance = {name: part for name, part in instance.items() if part != {}}
+        labels, instance["answers"] = self._labels.read(record)
+        instance["id"] = self._given_id(record) if self._id else None
+        return instance, labels
 
     def _given_id(self, record: Mapping[str, Any]) -> str | None:
-        cell = record.get(self._id) if self._id else None
-        if isinstance(cell, list | dict | bool):
+        cell = record.get(self._id or "")
+        if isinstance(cell, (list, dict, bool)):
             raise ValueError(f"the id is {quoted(cell)}; --id-column names another column")
         given = values.as_text(cell)
-        if _ROUNDED_ID.fullmatch(given):
+        if "E" in given and _ROUNDED_ID.fullmatch(given):
             raise ValueError(f"a spreadsheet has rounded the id to {given}; format ids as text")
         return (given if self._verbatim else given.strip()) or None
 
@@ -129,9 +132,9 @@ class _RowReader:
         meta: dict[str, Any] = {}
         whole = None
         for name, cell in record.items():
-            role = self._roles.get(name, "empty")
-            if role in ("id", "text", "label", "tags", "ignored") or values.is_blank(cell):
+            if name in self._passed or values.is_blank(cell):
                 continue
+            role = self._roles.get(name, "empty")
             if role == "empty" and not values.is_missing(cell):
                 role = self._roles[name] = self._late_role(name, cell, line)
             if role == "all features":
@@ -142,11 +145,17 @@ class _RowReader:
                 meta[name] = values.as_text(cell).strip()
             elif role in FEATURE_ROLES and (value := self._feature(name, cell, line)) is not None:
                 features[name.casefold()] = value
-        if isinstance(whole, list) and features:
-            raise ValueError("a list of features cannot go with named ones; use --ignore-columns")
-        features = whole if isinstance(whole, list) else (whole or {}) | features
-        parts = (values.as_text(record.get(name)) for name in self._texts)
-        text = "\n\n".join(filter(None, parts if self._verbatim else map(tidy, parts)))
+        if whole is not None:
+            if isinstance(whole, list) and features:
+                cause = "a list of features cannot go with named ones; use --ignore-columns"
+                raise ValueError(cause)
+            features = whole if isinstance(whole, list) else whole | features
+        parts = []
+        for name in self._texts:
+            part = values.as_text(record.get(name))
+            if part := part if self._verbatim else tidy(part):
+                parts.append(part)
+        text = "\n\n".join(parts)
         instance: Json = {"features": features} if features or not self._texts else {}
         if text or not instance:
             instance["text"] = text

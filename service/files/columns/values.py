@@ -93,6 +93,8 @@ def decimal_sign(cells: Iterable[object]) -> str | None:
 
 def as_text(cell: object) -> str:
     """A spreadsheet holds 7 as 7.0."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, list):
         return "\n\n".join(as_text(part) for part in cell if part is not None)
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:

@@ -8,15 +8,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, tee
+from itertools import chain, groupby, islice, tee
+from operator import itemgetter
 from typing import IO, Any
 
+import numpy as np
+
+from askwise.service.core.instance import Floats
 from askwise.service.errors import InputError
 from askwise.service.files.columns import names
 from askwise.service.files.columns.names import CellRow, named_records
 from askwise.service.files.columns.records import Records
 from askwise.service.files.source import MAX_LINE_LENGTH, InputFile
-from askwise.service.files.table import Added, Columns, Original, fault, sampled
+from askwise.service.files.table import Added, Cells, Columns, Original, as_list, fault, sampled
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +28,11 @@ _DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _WHOLE_LINES = "\0"  # a delimiter that text does not hold
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _SIGN = "[-=+@\uff1d\uff0b\uff0d\uff20]"  # full-width too
+_ANY_SIGN = re.compile(_SIGN)
 _FORMULA = re.compile(rf"\s*{_SIGN}")
 _SIGNED_NUMBER = re.compile(r"\s*(?:-|[-+][.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)? ?%?)\s*")
 _AFTER_A_DELIMITER = re.compile(rf"[\t;,]\s*{_SIGN}")
+_STEPS = 100_000  # of a probability with five decimals
 _BARE = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 
 
@@ -43,7 +49,7 @@ def read_delimited(source: InputFile) -> Records:
     options = source.options
     sample, lines = sampled(source.lines(), 200)
     opening = [text for _, text in sample]
-    texts: Iterator[str] = (text for _, text in lines)
+    texts: Iterator[str] = map(itemgetter(1), lines)
     delimiter = {"tab": "\t", "\\t": "\t"}.get(options.delimiter or "", options.delimiter)
     if opening and (hint := _EXCEL_HINT.fullmatch(opening[0])):
         next(texts)
@@ -94,13 +100,15 @@ def _rows(source: InputFile, lines: Iterable[str], dialect: dict[str, Any]) -> I
     lines, again = tee(lines)
     reader, start = csv.reader(lines, strict=True, **dialect), 1
     is_usual = dialect["quotechar"] == '"' and dialect["delimiter"] != _WHOLE_LINES
+    parts = source.original.parts if source.options.give_back else None
     try:
         for cells in reader:
-            written = "".join(islice(again, reader.line_num + 1 - start))
-            if source.options.give_back and written:
-                source.original.parts.append((start, cells, written if is_usual else None))
+            end = reader.line_num
+            written = next(again) if end == start else "".join(islice(again, end + 1 - start))
+            if parts is not None and written:
+                parts.append((start, cells, written if is_usual else None))
             yield start, cells
-            start = reader.line_num + 1
+            start = end + 1
     except csv.Error as error:
         cause = f"a quote is not closed, or is not doubled inside a cell ({error})"
         raise fault(source.path, start, f"{cause}; --quote none reads quotes as text") from None
@@ -137,12 +145,21 @@ def _is_formula(cell: str) -> bool:
     return bool(_FORMULA.match(cell)) and not _SIGNED_NUMBER.fullmatch(cell)
 
 
+def _may_run(cell: str) -> bool:
+    return _is_formula(cell) or bool(_AFTER_A_DELIMITER.search(cell))
+
+
+def _are_probabilities(cells: Cells) -> bool:
+    return isinstance(cells, np.ndarray) and bool((cells.clip(0, 1).round(5) == cells).all())
+
+
 class CsvWriter:
     """An export guards its text so that it reads back. A user's file changes only where it must."""
 
     def __init__(self, delimiter: str = ",", decimal: str = ".", is_export: bool = True) -> None:
         self._delimiter, self._decimal, self._is_export = delimiter, decimal, is_export
         self.changed = self._count = 0
+        self._spelled = np.zeros(_STEPS + 1, "S10")  # each probability so far, and a tab
 
     def __call__(
         self, file: IO[bytes], columns: Columns, batches: Iterable[Added], original: Original | None
@@ -152,9 +169,9 @@ class CsvWriter:
         if not original:
             file.write(f"{header}\r\n".encode())
         for batch in batches:
-            added: Iterable[str] = map(self._joined, zip(*batch.columns.values(), strict=True))
+            added: Iterable[str] = map(self._delimiter.join, zip(*self._runs(batch), strict=True))
             if original:
-                lines = dict(zip((row.line for row in batch.rows), added, strict=True))
+                lines = dict(zip([row.line for row in batch.rows], added, strict=True))
                 added = self._beside(original, lines | {original.header: header}, max(lines))
             file.write("".join(added if original else (f"{each}\r\n" for each in added)).encode())
         if original:
@@ -162,20 +179,40 @@ class CsvWriter:
 
     def _beside(self, original: Original, added: dict[int, str], last: float) -> Iterator[str]:
         """The file's lines up to the last, each as it is written unless a cell needs a guard."""
-        while original.parts and original.parts[0][0] <= last:
-            line, cells, written = original.parts.popleft()
+        parts, width = original.parts, original.width
+        is_foreign = original.delimiter != self._delimiter
+        while parts and parts[0][0] <= last:
+            line, cells, written = parts.popleft()
             text = (written or "").rstrip("\r\n")
-            end, width = (written or "")[len(text) :] or "\r\n", original.width
-            is_wide = line in added and len(cells) > width  # with empty cells at its end
-            is_foreign = written is None or original.delimiter != self._delimiter
-            may_run = any(_is_formula(c) or _AFTER_A_DELIMITER.search(c) for c in cells)
-            if is_foreign or is_wide or may_run:
+            end = (written or "")[len(text) :] or "\r\n"
+            is_wide = len(cells) > width and line in added  # with empty cells at its end
+            may_run = _ANY_SIGN.search(text) and any(map(_may_run, cells))
+            if is_foreign or written is None or is_wide or may_run:
                 text = self._joined(cells := cells[:width] if is_wide else cells)
             if line in added:
                 text += self._delimiter * (width - len(cells) + 1) + added[line]
             elif line > original.header and len(cells) == width:
                 text += self._delimiter * self._count
             yield text + end
+
+    def _runs(self, batch: Added) -> Iterator[Iterable[str]]:
+        """The cells of each column as they are written, or those of several, already joined."""
+        for are_probabilities, columns in groupby(batch.columns.values(), _are_probabilities):
+            if are_probabilities:
+                yield self._probabilities(np.column_stack(list(columns)))
+            else:
+                yield from (map(self._cell, as_list(each)) for each in columns)
+
+    def _probabilities(self, table: Floats) -> list[str]:
+        """They are most of the cells and have few values, so each value is spelled once."""
+        steps = np.rint(table * _STEPS).astype(np.intp)
+        is_used = np.zeros(len(self._spelled), bool)
+        is_used[steps] = True
+        new = np.flatnonzero(is_used & (self._spelled == b""))
+        self._spelled[new] = [f"{self._cell(each)}\t" for each in (new / _STEPS).tolist()]
+        cells = np.column_stack([self._spelled.take(steps), np.full(len(steps), b"\n")])
+        text = cells.tobytes().translate(None, b"\0").decode()
+        return text.replace("\t", self._delimiter).split(f"{self._delimiter}\n")[:-1]
 
     def _joined(self, cells: Iterable[Any]) -> str:
         return self._delimiter.join(map(self._cell, cells))

@@ -94,7 +94,7 @@ def write_xlsx(
     book, part = original.sheet if original and original.sheet else _empty_workbook()
     added: dict[int, Sequence[Any]] = {original.header if original else 1: list(columns)}
     for batch in batches:
-        for at, cells in enumerate(zip(*batch.columns.values(), strict=True)):
+        for at, cells in enumerate(batch.by_row()):
             added[batch.rows[at].line if original else len(added) + 1] = cells
     with ZipFile(book) as old, ZipFile(file, "w", ZIP_DEFLATED) as new:
         sheet = old.read(part).decode("utf-8", "surrogateescape")
