@@ -68,7 +68,7 @@ class Sitting:
 
     def post(self, route, **body):
         while True:
-            form = json.dumps({"annotator": "benchmark", **body})
+            form = json.dumps(body if route == "rows" else {"annotator": "benchmark", **body})
             self.page.request("POST", f"/api/{route}", form, {"Content-Type": "application/json"})
             reply = self.page.getresponse()
             content = reply.read()
@@ -98,6 +98,28 @@ class Sitting:
             sys.exit(said)
         end = np.array([time.monotonic(), usage.ru_utime + usage.ru_stime])
         return end - start, usage.ru_maxrss / 1024
+
+
+def look_at_results(sitting):
+    """As the page does, which asks again every second until the list is complete."""
+    waits = []
+
+    def complete(**filters):
+        start = sitting.clocks()
+        while True:
+            asked = sitting.clocks()
+            found = sitting.post("rows", show="all", **filters)
+            waits.append(1000 * (sitting.clocks() - asked))
+            if not (found["unfinished"] or "").startswith("Search" if filters else "Sort"):
+                return sitting.clocks() - start
+            time.sleep(1)
+
+    row("seconds until Results has sorted every row", shown(complete(), ".0f"))
+    row("seconds to search for a rare word", shown(complete(words="kettle", label=0)))
+    row("seconds to search for a common word", shown(complete(words="the")))
+    row("ms to a page of Results meanwhile, median", shown(np.median(waits, axis=0), ".0f"))
+    again = [1000 * complete() for _ in range(9)]
+    row("ms to a page of Results after that, median", shown(np.median(again, axis=0), ".0f"))
 
 
 def rows_taken_in(path):
@@ -139,6 +161,7 @@ def measure(path, count, args):
     show("until then", waits)
     show("after that", [answer() for _ in range(args.answers)])
     row("queries from each fifth", ", ".join(map(str, np.histogram(asked, 5, (0, 1))[0])))
+    look_at_results(sitting)
     writing, peak = sitting.stop(args.output)
     if args.output:
         row("seconds to write the output", shown(writing, ".0f"))

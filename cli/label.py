@@ -3,6 +3,7 @@
 import logging
 import re
 import shlex
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +17,7 @@ from askwise.service.errors import InputError, printable, quoted
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
+    from askwise.service.settings import Settings
     from askwise.service.storage.journal import Journal
     from askwise.service.transports.base import Transport
 
@@ -47,7 +49,7 @@ def label(
     dry_run: llm.DryRun = False,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
     http: Annotated[
-        str | None, flag("HOST:PORT", "a free port", "Where to serve the page.")
+        str | None, flag("HOST:PORT", "a free port", "Where to serve the page, or off.")
     ] = None,
     allow_new_labels: options.AllowNewLabels = None,
     state: Annotated[
@@ -65,6 +67,7 @@ def label(
 ) -> None:
     """Label a file: answer some rows, have a model label the rest, and learn how good that is.
 
+    Without --labels, the page first asks for them.
     Stop with Ctrl-C at any time. Run it again to go on, also after the file has grown.
     With --until, the exit status is 0 if the target is met, 3 if the budget ended first,
     and 4 if it was stopped early.
@@ -74,6 +77,7 @@ def label(
     stop = stop_on_signals()
 
     from askwise.cli.label_embedding import with_fitting_embedding
+    from askwise.cli.label_page import listener_for, name_labels
     from askwise.cli.label_sitting import Conductor
     from askwise.service.core.finishing.goals import read_goals
     from askwise.service.core.state.config import StreamConfig
@@ -127,17 +131,31 @@ def label(
     start_logging(settings)
     _warn_only_once()
     function = load_callable(oracle) if oracle else None
-    if not folder.log.exists() and not settings.labels:
-        if not (names := labels_in(file, given)):
-            raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
-        settings = settings.model_copy(update={"labels": load_settings(None, labels=names).labels})
-        echo(f"The labels are those in the file: {printable(', '.join(names))}.", err=True)
-    targets = _targets(until)
-    if not folder.log.exists():  # what is refused leaves no folder behind
+    if "instructions" not in settings.llm.model_fields_set:
+        guided = settings.llm.model_copy(update={"instructions": folder.guidelines})
+        settings = settings.model_copy(update={"llm": guided})
+    targets, is_new = _targets(until), not folder.log.exists()
+    has_page, listener = settings.web_http != "off", None
+
+    def check_first(settings: "Settings") -> None:
+        """What is refused leaves no folder behind."""
         for_backlog(file, replace(given, known_labels=lambda: settings.labels), is_first=True)
         labelled_by = StreamConfig(labels=settings.labels, single_label=settings.single_label)
         (first := LabelHistory()).add(1, labelled_by, {})
         read_goals(targets, first)
+
+    if is_new and not settings.labels:
+        if names := labels_in(file, given):
+            labels = load_settings(None, labels=names).labels
+            settings = settings.model_copy(update={"labels": labels})
+            echo(f"The labels are those in the file: {printable(', '.join(names))}.", err=True)
+        elif has_page and not (function or dry_run or check is False):
+            reading, listener = for_backlog(file, given, True), listener_for(settings, folder)
+            settings = name_labels(file, reading, settings, check_first, listener, browser, stop)
+        else:
+            raise InputError(f"the first sitting on {file} needs the label names: --labels a,b,c")
+    if is_new:
+        check_first(settings)
     if dry_run:
         ledger = ledger_of(settings) if folder.log.exists() else Ledger()
         known = replace(given, known_labels=lambda: ledger.config.labels or settings.labels)
@@ -179,18 +197,25 @@ def label(
             err=True,
         )
 
-    with folder.held(file), sitting_at(settings, configure, cache) as sitting:
+    with folder.held(file), ExitStack() as stack:
+        if listener:  # that of the first screen, whose tab is open
+            browser = False
+            folder.remember_guidelines(settings.llm.instructions)
+        sitting = stack.enter_context(sitting_at(settings, configure, cache))
         if until:
             sitting.aim(targets)
+        is_checked = sitting.ledger.config.web_after == settings.call.annotator
+        if has_page and (is_checked or not (function or endpoint)):
+            listener = stack.enter_context(listener or listener_for(settings, folder))
+            if "web_http" not in settings.model_fields_set:
+                folder.remember_port(listener.getsockname()[1])
         output = LabelledFile(file, reading, out, folder, settings.top_probabilities, reports)
         conductor = Conductor(output, sitting, stop)
         if endpoint:
-            with llm.language_model(
-                endpoint, sitting.transport, settings, sitting.journal
-            ) as model:
-                conductor.conduct(model, folder, browser, model.greet)
+            model = llm.language_model(endpoint, sitting.transport, settings, sitting.journal)
+            conductor.conduct(stack.enter_context(model), listener, browser)
         else:
-            conductor.conduct(function, folder, browser)
+            conductor.conduct(function, listener, browser)
     if conductor.exit_status:
         raise Exit(conductor.exit_status)
 

@@ -4,7 +4,7 @@ import sys
 
 from askwise.cli.console import counted
 from askwise.service.core.finishing.frame import File
-from askwise.service.core.reports.words import Report, in_words, roughly
+from askwise.service.core.reports.words import Report, roughly
 from askwise.service.errors import printable
 from askwise.service.labelling.sitting import Sitting
 
@@ -23,7 +23,7 @@ class Progress:
 
     def tell(self) -> None:
         """A line when a check begins or ends, and now and then on the way to a target."""
-        outlook, done = self._sitting.outlook(), self._done()
+        outlook, done = self._sitting.outlook(), self.done()
         is_due = outlook.targets and done >= self._next_line
         if self._sitting.is_finished() or not (is_due or outlook.is_checking != self._was_checking):
             return
@@ -37,16 +37,27 @@ class Progress:
         print(line, file=sys.stderr, flush=True)  # `echo` would write into the progress bar
 
     def expected_total(self) -> int | None:
-        more, total = self._sitting.outlook().more_answers, self._total()
-        return total if more is None else min(self._done() + more, total or self._done() + more)
+        more, total = self._sitting.outlook().more_answers, self.total()
+        return total if more is None else min(self.done() + more, total or self.done() + more)
 
-    def for_the_page(self, report: Report | None) -> str:
-        words = in_words(report) if report else None
-        said = words.verdict or [f"{each}." for each in words.findings] if words else []
-        return " ".join([*said, self.next_step(report)])
+    def aim(self) -> str | None:
+        """Where the work stands on the way to its targets."""
+        outlook = self._sitting.outlook()
+        parts = [
+            f"{target}, now about {outlook.estimates[target]:.2f}"
+            if target in outlook.estimates
+            else target
+            for target in outlook.targets
+        ]
+        return f"Target: {'; '.join(parts)}.{self._forecast()}".rstrip(".") if parts else None
+
+    def why_ended(self, report: Report | None) -> str:
+        if report and report["met"]:
+            return f"That took {counted(self.done(), 'answer')}."
+        return "The budget is spent." if self._sitting.is_spent() and self.askable() else _NONE_LEFT
 
     def next_step(self, report: Report | None) -> str:
-        sitting, done = self._sitting, self._done()
+        sitting, done = self._sitting, self.done()
         if sitting.is_read and sitting.labelled_rows == sitting.read_rows:
             return (
                 "Every row has labels. To be asked anyway, give --ignore-columns and a new --state."
@@ -57,10 +68,10 @@ class Progress:
             forecast = "" if report else self._forecast()
             return f"{self._count()}.{forecast} Run the command again to go on."
         if report and report["met"]:
-            return f"That took {counted(done, 'answer')}."
+            return self.why_ended(report)
         if sitting.outlook().is_met:
             return "Run the command again for a new report."
-        if not sitting.is_spent() or self._askable() == 0:
+        if not sitting.is_spent() or self.askable() == 0:
             return _NONE_LEFT
         more = sitting.outlook().more_answers or (0 if report else _FOR_A_REPORT)
         budget = (
@@ -74,10 +85,10 @@ class Progress:
         has_ended = self._sitting.is_finished() and not self._sitting.outlook().is_met
         return _NOT_MET if has_ended else _STOPPED_EARLY
 
-    def _done(self) -> int:
+    def done(self) -> int:
         return self._sitting.ledger.account.spent - len(self._sitting.ledger.pending)
 
-    def _askable(self) -> int | None:
+    def askable(self) -> int | None:
         """The queries that the file still has room for, once it is read. Copies are asked once."""
         if not (sitting := self._sitting).is_read:
             return None
@@ -85,18 +96,18 @@ class Progress:
         known = sum(map(bool, self._file.copies_of(ledger).values()))
         return len(sitting.rows) - known + len(ledger.pending) + len(ledger.queries.wanted)
 
-    def _total(self) -> int | None:
+    def total(self) -> int | None:
         """The budget, or less if the rows run out first."""
-        budget, askable = self._sitting.total(), self._askable()
-        most = None if askable is None else self._done() + askable
+        budget, askable = self._sitting.total(), self.askable()
+        most = None if askable is None else self.done() + askable
         return min((each for each in (budget, most) if each is not None), default=None)
 
     def _count(self) -> str:
-        done, total = self._done(), self._total()
+        done, total = self.done(), self.total()
         return f"Queries done: {done:,}{f' of {total:,}' if total and total >= done else ''}"
 
     def _forecast(self) -> str:
-        more, askable = self._sitting.outlook().more_answers, self._askable()
+        more, askable = self._sitting.outlook().more_answers, self.askable()
         if not more or askable == 0:
             return ""
         return f" Roughly {min(roughly(more), askable or roughly(more)):,} more are needed."

@@ -3,37 +3,37 @@
 import shlex
 import socket
 import sys
-import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from threading import Event, Thread
+from contextlib import ExitStack, closing, contextmanager
+from threading import Event
 
 from typer import echo
 
 from askwise.cli.console import SINGLE_LABEL_HINT, counted, progress_bar
 from askwise.cli.file_options import guard_note
+from askwise.cli.label_page import FilePage, open_browser
 from askwise.cli.label_progress import Progress
 from askwise.cli.oracles import exit_soon
 from askwise.service.core.reports.words import in_words
-from askwise.service.errors import AskwiseError, InputError, quoted
+from askwise.service.errors import AskwiseError, quoted
 from askwise.service.files import open_table
 from askwise.service.files.summary import is_single_label
 from askwise.service.http import serving
-from askwise.service.labelling.folder import Folder
 from askwise.service.labelling.function import Answering
 from askwise.service.labelling.output import LabelledFile
 from askwise.service.labelling.sitting import Sitting
 from askwise.service.oracles.call.caller import Function, Service
 from askwise.service.oracles.llm.meter import CapReached
-from askwise.service.oracles.web import WebOracle, listen_safely, web_app
-from askwise.service.settings import Settings
+from askwise.service.oracles.llm.model import LanguageModel
+from askwise.service.oracles.web import WebOracle, web_app
 from askwise.service.timer import Timer
 from askwise.service.view import View
 
 _FAILURES_IN_A_ROW = 3  # each spends a query, so a function that is broken must not go on
 _PATIENCE_SECONDS, _IDLE_SECONDS = 1.0, 0.05
 _EMBEDDING_PATIENCE_SECONDS = 3.0
-_FOR_OTHERS = "The open queries are second opinions, which someone else must give."
+_QUICK_ROWS = 20_000  # whose output is written without the page noticing
+_FOR_OTHERS = "The open queries are second opinions or checks, which someone else must give."
 _TO_CHECK = (
     "{} answers first, and the page gets the rows that need a person. With nobody to check, "
     "give --no-check or --after off."
@@ -59,33 +59,32 @@ class Conductor:
         self._written: object = None
         self._progress = Progress(sitting)
         self._oracle: Answering | None = None
+        self._model: LanguageModel | None = None
         self._bar = ExitStack()
         self._show_embedded: Callable[[int, int | None], None] | None = None
         self._halt: CapReached | None = None
         self.exit_status = 0
 
     def conduct(
-        self,
-        function: Function | Service | None,
-        folder: Folder,
-        browser: bool,
-        greet: Callable[[], None] = lambda: None,
+        self, function: Function | Service | None, listener: socket.socket | None, browser: bool
     ) -> None:
-        """People answer, or the function, or both if it is the annotator who answers first.
-
-        `greet` is called before any of the budget is spent.
-        """
-        self._greet, first = greet, self._sitting.ledger.config.web_after
+        """People answer at `listener`, or the function, or both if it is the first to answer."""
+        first = self._sitting.ledger.config.web_after
+        self._model = function if isinstance(function, LanguageModel) else None
         if function is None:
             if first:
                 _say(f"New queries wait for {quoted(first)}: give --llm, --oracle or --after off.")
-            self._on_the_page(folder, browser)
+            if listener:
+                self._on_the_page(listener, browser)
+            else:
+                with self._reading(hurried=False, asks=False):
+                    pass
             self._write()
             return
         with closing(Answering(self._sitting, function)) as oracle:
             self._oracle = oracle
-            if first == self._settings.call.annotator:
-                self._on_the_page(folder, browser)
+            if listener and first == self._settings.call.annotator:
+                self._on_the_page(listener, browser)
             else:
                 self._by_function(oracle)
             oracle.finish(_PATIENCE_SECONDS)
@@ -108,23 +107,25 @@ class Conductor:
         if trouble:
             _say(f"It stopped early: {trouble}.")
 
-    def _on_the_page(self, folder: Folder, browser: bool) -> None:
+    def _on_the_page(self, listener: socket.socket, browser: bool) -> None:
         sitting, settings, stop = self._sitting, self._settings, self._stop
-        with _listener(settings, folder) as listener, self._reading(hurried=not self._oracle):
+        with self._reading(hurried=not self._oracle):
             while not (self._is_over() or sitting.ledger.pending or sitting.is_finished()):
                 self._go_on(stop.wait)
-            if any(sitting.ledger.queries.unanswered()) and not self._is_over():
-                shown = settings.model_copy(update={"name": self._output.file.name})
-                with (
-                    _page_of(sitting) as oracle,
-                    serving(web_app(oracle, shown), listener, grace=0) as url,
-                ):
+            if self._is_over():
+                return
+            shown = settings.model_copy(update={"name": self._output.file.name})
+            instruct = self._model.instruct if self._model else lambda _: None
+            with _page_of(sitting) as oracle:
+                page = FilePage(sitting, self._output, lambda: self._write_for(oracle), instruct)
+                oracle.file = page
+                with serving(web_app(oracle, shown), listener, grace=0) as url:
                     _say(f"Answer at {url}\nCtrl-C stops, and writes {self._output.path}.")
                     if self._oracle:
                         _say(_TO_CHECK.format(quoted(settings.call.annotator)))
-                    if browser:  # a browser of the terminal returns only when it is closed
-                        Thread(target=webbrowser.open, args=(url,), daemon=True).start()
-                    self._serve(oracle)
+                    if browser:
+                        open_browser(url)
+                    self._serve(oracle, page)
 
     def _by_function(self, oracle: Answering) -> None:
         sitting, stop = self._sitting, self._stop
@@ -156,7 +157,7 @@ class Conductor:
         return self._stop.is_set() or (self._trouble() is not None and not any(theirs))
 
     @contextmanager
-    def _reading(self, hurried: bool) -> Iterator[None]:
+    def _reading(self, hurried: bool, asks: bool = True) -> Iterator[None]:
         """Keeps the file open, since a hurried sitting reads the rest between the answers."""
         file, sitting = self._output.file, self._sitting
         with ExitStack() as stack, self._bar:
@@ -171,32 +172,51 @@ class Conductor:
                 if self._stop.is_set():
                     break
             try:
-                if not (self._stop.is_set() or sitting.is_finished()):
-                    self._greet()
+                if self._model and not (self._stop.is_set() or sitting.is_finished()):
+                    self._model.greet()  # before any of the budget is spent
             except CapReached as halt:
                 self._halt = halt
-            if not (self._stop.is_set() or self._halt):
+            if asks and not (self._stop.is_set() or self._halt):
                 sitting.step()
             self._keep_edits()
             yield
 
-    def _serve(self, oracle: WebOracle) -> None:
-        """The page outlasts the budget, so that the last answers can be undone too."""
+    def _serve(self, oracle: WebOracle, page: FilePage) -> None:
+        """The page outlasts the budget, for the results and for corrections."""
         sitting, ended_at, has_told = self._sitting, None, False
+        has_asked = False
+
+        def wait(seconds: float) -> object:
+            if not page.results.has_work:
+                return oracle.step(seconds)
+            page.results.step()
+            return oracle.drain()
+
         while not self._is_over():
             if (trouble := self._trouble()) and not has_told:
                 _say(f"No more calls are made: {trouble}. The page still has rows to check.")
                 has_told = True
-            oracle.is_being_fed = not sitting.is_ready
-            self._go_on(oracle.step)
+            self._go_on(wait)
             if not sitting.is_finished():
+                has_asked |= bool(sitting.ledger.pending)
                 oracle.say_when_empty(None)
+                page.resume()
                 self._progress.tell()
             elif ended_at != sitting.ledger.offset:
-                ended_at, report = sitting.ledger.offset, sitting.standing().report
-                oracle.say_when_empty(self._progress.for_the_page(report))
-                if self._write():
+                # A long file is not written again for each correction.
+                writes = has_asked or sitting.read_rows <= _QUICK_ROWS
+                if (writes and self._write_for(oracle)) or ended_at is None:
                     _say("The page stays open for corrections until Ctrl-C.")
+                ended_at, has_asked = sitting.ledger.offset, False
+                oracle.say_when_empty(page.end(writes))
+
+    def _write_for(self, oracle: WebOracle) -> bool:
+        if self._sitting.read_rows > _QUICK_ROWS or not self._sitting.is_ready:
+            oracle.busy = "the labelled file is being written"
+        try:
+            return self._write()
+        finally:
+            oracle.busy = None
 
     def _go_on(self, wait: Callable[[float], object]) -> None:
         """`wait` returns whether something came, which goes before the rest of the file."""
@@ -263,7 +283,7 @@ class Conductor:
         ledger, standing, path = sitting.ledger, sitting.standing(), self._output.path
         trained, reports = standing.trained, self._output.reports
         state = ledger.revision, ledger.generation, ledger.examples.version, standing.report
-        if self._written == state:
+        if self._written == state and path.exists() and self._output.folder.wrote(path):
             return False
         self._written = state
         self._keep_edits()
@@ -300,16 +320,4 @@ def _page_of(sitting: Sitting) -> WebOracle:
     view = View(transport, settings, journal=sitting.journal)
     oracle = WebOracle(transport, sitting.topics, settings.web_lease, view=view, alone=True)
     oracle.suggestions.model = lambda: (sitting.ledger, sitting.trained)
-    oracle.rows = sitting.rows
     return oracle
-
-
-def _listener(settings: Settings, folder: Folder) -> socket.socket:
-    if "web_http" in settings.model_fields_set:
-        return listen_safely(settings.web_http, settings.web_token)
-    with suppress(InputError):
-        if folder.port:
-            return listen_safely(f"127.0.0.1:{folder.port}", settings.web_token)
-    listener = listen_safely("127.0.0.1:0", settings.web_token)
-    folder.remember_port(listener.getsockname()[1])
-    return listener

@@ -84,6 +84,10 @@ class Folder:
         return tuple(self._notes.get("labels", ()))
 
     @property
+    def guidelines(self) -> str:
+        return str(self._notes.get("guidelines", ""))
+
+    @property
     def report(self) -> dict[str, Any]:
         """What is known of the report on the last output."""
         return dict(self._notes.get("report", {}))
@@ -105,6 +109,9 @@ class Folder:
 
     def remember_labels(self, labels: Sequence[str]) -> None:
         self._remember(labels=labels)
+
+    def remember_guidelines(self, guidelines: str) -> None:
+        self._remember(guidelines=guidelines)
 
     def remember_port(self, port: int) -> None:
         self._remember(port=port)

@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -28,7 +28,6 @@ ANNOTATOR = "file"
 _MARK_BYTES = 2 * DIGEST_BYTES  # a row's mark is the hash of its id, then that of its content
 _RECORD_BYTES = 12_500 * _MARK_BYTES
 _MADE_ID = re.compile(r"row-[0-9]+-[0-9a-f]{8}")  # by the reader, from the row's place
-_PAGE_ROWS = 200
 
 
 class FileRows:
@@ -38,7 +37,7 @@ class FileRows:
     """
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("", check_same_thread=False)  # a search has its own thread
+        self._db = sqlite3.connect("")
         self._db.execute("PRAGMA cache_size = -16000")
         columns = "place INTEGER PRIMARY KEY, id TEXT UNIQUE, copies INTEGER DEFAULT 1, json BLOB"
         self._db.execute(f"CREATE TABLE rows ({columns})")
@@ -62,23 +61,31 @@ class FileRows:
     def whole(self) -> File:
         """Once all are added."""
         counts = self._db.execute("SELECT copies FROM rows ORDER BY place")
-        return File(self, np.fromiter((count for (count,) in counts), int), self._place)
+        return File(self, np.fromiter((count for (count,) in counts), int), self.place)
 
-    def _place(self, id_: str) -> int | None:
+    def place(self, id_: str) -> int | None:
         found = self._db.execute("SELECT place - 1 FROM rows WHERE id = ?", [id_]).fetchone()
         return found[0] if found else None
 
     def take(self, rows: Ints) -> Batch:
+        return Batch.of(self.instances(rows))
+
+    def instances(self, rows: Ints) -> list[Instance]:
         query = "SELECT rows.json FROM json_each(?) CROSS JOIN rows ON place = value + 1"
         found = self._db.execute(query, [json.dumps(rows.tolist())])
-        return Batch.of([Instance.from_json(from_json(value)) for (value,) in found])
+        return [Instance.from_json(from_json(value)) for (value,) in found]
 
-    def backwards(self, places: range) -> Iterator[tuple[int, bytes]]:
-        """Each of the places with its JSON, the last first."""
-        query = "SELECT place - 1, json FROM rows WHERE place > ? AND place <= ? ORDER BY place"
-        for stop in range(min(places.stop, len(self)), places.start, -_PAGE_ROWS):
-            start = max(stop - _PAGE_ROWS, places.start)
-            yield from reversed(self._db.execute(query, (start, stop)).fetchall())
+    def holding(self, pieces: Sequence[str], places: range) -> Iterator[tuple[int, bytes]]:
+        """With their JSON, those that may have all these runs of ASCII letters in some form."""
+        text = "CAST(json AS TEXT)"
+        likes = " AND ".join([f"{text} LIKE ?"] * len(pieces)) or "1"
+        may = f"({likes}) OR length({text}) < length(json)"
+        query = f"SELECT place - 1, json FROM rows WHERE place > ? AND place <= ? AND ({may})"
+        return self._db.execute(query, (places.start, places.stop, *(f"%{p}%" for p in pieces)))
+
+    def by_id(self, id_: str) -> bytes | None:
+        found = self._db.execute("SELECT json FROM rows WHERE id = ?", [id_]).fetchone()
+        return found[0] if found else None
 
     def close(self) -> None:
         self._db.close()

@@ -32,6 +32,7 @@ from askwise.service.labelling.embeddings import (
     forget_erased_embeddings,
 )
 from askwise.service.labelling.rows import ANNOTATOR, FileRows, Register, written_labels
+from askwise.service.operations.configure import reconfigure
 from askwise.service.pipeline.vector_cache import VectorCache
 from askwise.service.serialization.answers import AnswersNote
 from askwise.service.serialization.checkpoint import Checkpoint
@@ -184,6 +185,18 @@ class Sitting:
     def aim(self, until: Sequence[str]) -> None:
         """Replaces the targets, which last over sittings. With none, the whole budget is spent."""
         self._finisher.aim(until)
+
+    def extend(self, answers: int) -> None:
+        """Makes room for so many more. Targets that are met are dropped, as they would stop it."""
+        limits = self.ledger.account.limits
+        rates = [limit for limit in limits if not isinstance(limit, Total)]
+        budget = tuple(map(str, [Total(self.ledger.account.spent + answers), *rates]))
+        if self.outlook().is_met:
+            self.aim([])
+        reconfigure(self.journal, self.settings.model_copy(update={"budget": budget}), ["budget"])
+
+    def prospect(self, score: float, answers: int) -> tuple[float, bool]:
+        return self._finisher.prospect(score, answers)
 
     def outlook(self) -> Outlook:
         return self._finisher.outlook(self.trained, self._left())

@@ -144,7 +144,7 @@ def test_a_file_of_numbers_gets_no_embedding(model):
 
 
 def test_the_page_opens_before_a_sorted_file_is_embedded(model, monkeypatch):
-    def serve(conductor, oracle):
+    def serve(*_):
         at_opening.extend(model.seen)
 
     at_opening = []

@@ -142,7 +142,7 @@ def test_people_check_the_model_and_its_errors_count_against_the_report(tmp_path
         assert [each["wrong"] for _, each in others] == [0, 0]
         assert "The answers of 'llm' are not taken as the truth" in said
         assert "answers of &#x27;llm&#x27;</th>" in Path("t.labelled.csv.report.html").read_text()
-        sitting(mock, "--no-browser", "--until=rows>=0.99", exit_code=3)
+        sitting(mock, "--until=rows>=0.99", exit_code=3)
 
 
 @pytest.mark.slow

@@ -95,7 +95,7 @@ def test_a_function_and_a_person_take_turns_without_repeating_each_other(process
     label("t.csv", *BY_KEYWORD)
     voters = [list(example.votes) for example in ledger("t.csv").examples.by_id.values()]
     assert voters == [["call"]] * 5 + [["ada"]] * 3 + [["call"]] * 4
-    assert "Answer at" not in label("t.csv", "--no-browser")  # nothing is left, so it ends
+    assert "Answer at" not in label("t.csv", "--http", "off")
 
 
 @pytest.mark.slow
@@ -119,9 +119,7 @@ def test_search_and_other_commands_reach_a_sitting(processes):
     first, second, third, *_ = (str(n) for n in range(699, 0, -1) if str(n) not in asked)
 
     def found(id_):
-        reply = insist(f"{url}/api/search", {"words": f"c{id_}"})
-        assert reply["rows"] == 700
-        return [each["id"] for each in reply["found"]]
+        return insist(f"{url}/api/rows", {"show": "model", "words": f"c{id_}"})["ids"]
 
     assert [found(id_) for id_ in (first, second, third)] == [[first], [second], [third]]
     example = {"id": first, "text": texts(700)[int(first)], "labels": ["bug", "praise"]}

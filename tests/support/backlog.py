@@ -47,8 +47,10 @@ def read_csv(path):
 
 
 def run(*arguments, exit_code=0):
-    """Unless `arguments` name an embedding, `label` would fetch one of its own choice."""
+    """Left to itself, `label` would fetch an embedding, and serve its page until it is stopped."""
     env = {"ASKWISE_EMBEDDING": "off"} if arguments[0] == "label" else None
+    if env and "--no-browser" not in arguments:
+        env["ASKWISE_WEB_HTTP"] = "off"
     result = CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result

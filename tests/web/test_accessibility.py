@@ -1,26 +1,10 @@
 """Every screen of the page, under axe and on a narrow phone."""
 
-from importlib import import_module
-
 from support.answered_stream import AnsweredStream
+from support.browser import DESKTOP, PHONE, faults
 
-DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 320, "height": 640}
 LONG = {"text": "The parcel came late. " * 400, "features": {"note": "a line\n" * 30}}
 NAME = "Annabel Featherstonehaugh-Cholmondeley"
-SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
-  .filter(({ impact }) => ["serious", "critical"].includes(impact))
-  .flatMap(({ id, nodes }) => nodes.map(({ target }) => `${id}: ${target}`))"""
-
-
-def faults(page):
-    found = []
-    for scheme, size in (("light", DESKTOP), ("dark", DESKTOP), ("dark", PHONE)):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size(size)
-        found += [f"{scheme}, {each}" for each in page.evaluate(SERIOUS)]
-    if page.evaluate("document.documentElement.scrollWidth") > PHONE["width"]:
-        found.append("scrolls sideways")
-    return found
 
 
 def screens(page):
@@ -46,7 +30,6 @@ def test_no_screen_has_a_serious_fault_or_scrolls_sideways(site, visit):
     page = visit(site.url, NAME)
     page.click("#save:enabled")
     page.get_by_text("1 by you").wait_for()
-    page.evaluate(import_module("axe_playwright_python.base").AXE_SCRIPT)
     found = {name: faults(page) for name in screens(page)}
     assert {"instance", "label", "progress"} < set(found)
     assert found == {name: [] for name in found}
@@ -62,7 +45,6 @@ def test_a_long_text_leaves_the_labels_in_sight_on_a_phone(site, visit):
         page.locator("#labels .find").bounding_box()["y"]
         < page.locator("footer").bounding_box()["y"]
     )
-    page.evaluate(import_module("axe_playwright_python.base").AXE_SCRIPT)
     assert faults(page) == []
 
 
@@ -71,10 +53,9 @@ def test_a_full_history_and_progress_have_no_serious_fault(site, broker, visit):
         stream.answer("a" * 200, ["bug"], NAME, LONG["text"])
         stream.answer("a" * 200, ["bug", "billing"], "bob", LONG["text"])
         page = visit(site.url, "lead")
-        page.get_by_role("button", name="History").click()
-        page.get_by_text("Agreement by label").click()
+        page.get_by_role("button", name="Results").click()
+        page.get_by_text("How often annotators agree").click()
         page.get_by_role("button", name="Settle").click()
-        page.evaluate(import_module("axe_playwright_python.base").AXE_SCRIPT)
         assert faults(page) == []
         page.get_by_role("button", name="Progress").click()
         page.locator("#by-label").wait_for()

@@ -50,6 +50,7 @@ def test_a_lease_holds_until_it_is_given_back(site):
         "queries": [],
         "lost": [{"id": "a", "round": 1}],
         "open": 2,
+        "work": {"done": 0, "total": 1000},
         "elsewhere": 2,
         "answered": 0,
     }

@@ -1,9 +1,9 @@
-"""The history view in Chromium, beside a real worker on the embedded log."""
+"""Past answers in the list of rows, in Chromium, beside a real worker."""
 
 import pytest
 
 from support.answered_stream import AnsweredStream
-from support.browser import expect, press
+from support.browser import expect, press, save, search
 from support.web import Annotator, call
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -18,12 +18,12 @@ def stream(site, broker):
 def history(visit, site, name="lead", **options):
     page = visit(site.url, name, **options)
     page.locator("#views:visible").wait_for()
-    page.get_by_role("button", name="History").press("Enter")
+    page.get_by_role("button", name="Results").press("Enter")
     return page
 
 
 def shows(page, *ids):
-    expect(page, "#history-rows .id").to_have_text(list(ids))
+    expect(page, "#rows .id").to_have_text(list(ids))
 
 
 def tick(page, name):
@@ -37,20 +37,20 @@ def test_answers_are_found_by_text_label_and_annotator(stream, site, visit):
     stream.answer("d", None, "ann", "Unreadable")
     page = history(visit, site)
     shows(page, *"dcba")
-    expect(page, "#history-rows article >> nth=0").to_contain_text("Skipped")
+    expect(page, "#rows article >> nth=0").to_contain_text("Skipped")
     page.keyboard.press("/")
     page.keyboard.type("plus sliding")  # each of p, l, i and h is a shortcut elsewhere
     shows(page, "b")
-    page.fill("#history-text", "shop straße")
+    page.fill("#filter-words", "shop straße")
     shows(page, "a")
-    page.fill("#history-text", "")
-    label, annotator = page.locator("#history select").all()
+    page.fill("#filter-words", "")
+    label, annotator = page.locator("#filter-label"), page.locator("#filter-annotator")
     label.select_option(label="bug")
     shows(page, "c", "b")
     annotator.select_option(label="(no name)")
     shows(page, "c")
     annotator.select_option(label="ann")
-    expect(page, "#history-count").to_have_text("No answer matches.")
+    expect(page, "#count").to_have_text("No row matches.")
 
 
 def test_pages_hold_still_under_new_answers_and_outlive_a_restart(stream, site, visit):
@@ -62,39 +62,79 @@ def test_pages_hold_still_under_new_answers_and_outlive_a_restart(stream, site, 
     page = history(visit, site)
     shows(page, *ids[:4:-1])
     stream.answer("late", ["bug"], "ann")
-    page.get_by_role("button", name="Older").press("Enter")
+    page.get_by_role("button", name="Next").press("Enter")
     shows(page, *ids[4::-1])
-    expect(page, "#history-count:focus").to_have_text("22 to 26 of 26, newest first")
-    page.get_by_role("button", name="Newer").click()
+    expect(page, "#count:focus").to_have_text("22 to 26 of 26, latest answer first")
+    page.get_by_role("button", name="Previous").click()
     shows(page, "late", *ids[:5:-1])
 
 
+@pytest.mark.parametrize("broker", ["embedded", "kafka"], indirect=True)
 def test_erased_and_retracted_answers_leave_an_open_page(stream, site, visit):
     for id, annotator in [("a", "ann"), ("b", "ann"), ("c", "bob"), ("a", "bob")]:
         stream.answer(id, ["bug"], annotator)
     page = history(visit, site)
-    shows(page, *"cba")
+    shows(page, *"acb")
     stream.run("erase", "b", "--yes")
     stream.run("retract", "--annotator", "bob", "--yes")
     shows(page, "a")
-    expect(page, "#history .answer b").to_have_text(["ann"])
+    expect(page, "#rows .answer b").to_have_text(["ann"])
     assert "erased" in refusal(site, id="b")
 
 
+@pytest.mark.parametrize("broker", ["embedded", "kafka"], indirect=True)
 def test_correcting_anothers_answer_by_keyboard_takes_effect(stream, site, visit):
     stream.answer("a", ["billing"], "ann")
     page = history(visit, site)
     page.get_by_role("button", name="Correct").press("Enter")
-    press(page, "Space", "Tab", "Space", "Enter")
-    expect(page, "#history .state").to_have_text("Corrected.")
-    expect(page, "#history button:focus").to_have_text("Correct")
+    press(page, "ArrowDown", "Space", "Tab", "Space", "Enter")
+    expect(page, "#rows .state").to_have_text("Corrected.")
+    expect(page, "#rows button:focus").to_have_text("Correct")
     page.reload()
-    expect(page, "#history .verdict li").to_have_text(["bug"])  # though no worker has read it
+    expect(page, "#rows .verdict li").to_have_text(["bug"])  # though no worker has read it
     stream.answer("a", ["praise"], "bob")  # a later vote, which a plain correction would tie with
     assert stream.verdict("a") == {"billing": False, "bug": True, "praise": False}
-    expect(page, "#history .answer b").to_have_text(["ann", "lead", "bob", "Result"])
-    expect(page, "#history .verdict li").to_have_text(["bug"])
-    expect(page, "#history .heading").to_contain_text("Disagreement")
+    expect(page, "#rows .answer b").to_have_text(["ann", "lead", "bob", "Result"])
+    expect(page, "#rows .verdict li").to_have_text(["bug"])
+    expect(page, "#rows .heading").to_contain_text("Disagreement")
+
+
+def test_an_open_list_follows_new_answers_unless_someone_is_at_work_in_it(stream, site, visit):
+    stream.answer("a", ["bug"], "ann")
+    stream.answer("b", ["bug"], "ann")
+    page = history(visit, site)
+    shows(page, *"ba")
+    stream.answer("a", ["praise"], "bob")
+    shows(page, *"ab")
+    expect(page, "#filters").to_contain_text("Disagreements (1)")
+    page.get_by_role("button", name="Settle").click()
+    stream.answer("c", ["bug"], "bob")
+    expect(page, "#changed").to_be_visible()
+    shows(page, *"ab")
+    page.click("#changed")
+    shows(page, *"cab")
+    site.stop()
+    expect(page, "#list-problem").to_contain_text("may be out of date: askwise has stopped")
+
+
+def test_filters_and_ticks_outlast_a_rename_a_reload_and_back(stream, site, visit):
+    stream.answer("a", ["bug"], "ann", "The café app hangs")
+    stream.answer("b", ["bug"], "ann", "The cafe app is late")
+    stream.answer("c", ["bug"], "ann", "App of a cafe")
+    stream.answer("d", ["praise"], "ann", "Nice cafe app")
+    page = history(visit, site)
+    page.select_option("#filter-label", label="bug")
+    page.fill("#filter-words", '"cafe app" -late')
+    shows(page, "a")
+    page.get_by_role("button", name="Correct").click()
+    tick(page, "praise")
+    page.click("nav [data-view=progress]")
+    stream.run("configure", "--rename-label", "bug=fault", "--rename-label", "praise=thanks")
+    for come_back in page.go_back, page.reload:
+        come_back()
+        expect(page, ".editor:visible .option:has(:checked) b").to_have_text(["fault", "thanks"])
+        expect(page, "#filter-label :checked").to_have_text("fault")
+        shows(page, "a")
 
 
 def test_a_lead_settles_a_disagreement_shown_side_by_side(stream, site, visit):
@@ -102,24 +142,25 @@ def test_a_lead_settles_a_disagreement_shown_side_by_side(stream, site, visit):
         stream.answer(id, ["bug"], "ann")
         stream.answer(id, labels, "bob")
     page = history(visit, site, viewport={"width": 320, "height": 640})
-    page.get_by_label("Only disagreements (1)").check()
+    page.select_option("#filter-show", label="Disagreements (1)")
     shows(page, "b")
-    ann, bob, _ = page.locator("#history .answer").all()
+    ann, bob, _ = page.locator("#rows .answer").all()
     assert ann.bounding_box()["y"] == bob.bounding_box()["y"]
-    expect(page, "#history li.differs").to_have_text(["not billing", "billing"])
-    expect(page, "#history .verdict").to_contain_text("Tied, so not learned: billing")
-    page.get_by_text("Agreement by label").click()
+    expect(page, "#rows li.differs").to_have_text(["not billing", "billing"])
+    expect(page, "#rows .verdict").to_contain_text("Tied, so not learned: billing")
+    page.get_by_text("How often annotators agree").click()
     expect(page, "#agreement tr >> nth=1 >> :scope > *").to_have_text(
         ["billing", "50%", "-0.33", "2"]
     )
     page.get_by_role("button", name="Settle").click()
     tick(page, "billing")
     assert page.evaluate("document.documentElement.scrollWidth") == 320
-    page.get_by_role("button", name="Save correction").click()
-    expect(page, "#history .state").to_have_text("Corrected.")
+    save(page)
+    expect(page, "#rows .state").to_have_text("Corrected.")
     stream.learn()
     assert stream.verdict("b") == {"billing": True, "bug": True, "praise": False}
-    expect(page, "#history-filters").to_contain_text("Only disagreements (0)")
+    expect(page, "#filters").to_contain_text("Disagreements (0)")
+    expect(page, "#agreement tr:has-text('billing') td").to_have_text(["50%", "-0.33", "2"])
 
 
 def test_a_correction_follows_the_rules(stream, site, visit):
@@ -131,7 +172,7 @@ def test_a_correction_follows_the_rules(stream, site, visit):
     page = history(visit, site)
     page.get_by_role("button", name="Correct").click()
     tick(page, "praise")
-    page.keyboard.press("Enter")
+    save(page, "None applies")
     expect(page, ".editor .problem").to_contain_text("must apply")
     tick(page, "billing")
     expect(page, ".editor .option:has(:checked) b").to_have_text(["billing", "bug"])
@@ -147,7 +188,7 @@ def test_an_answer_that_came_meanwhile_is_not_overruled_unseen(stream, site, vis
     stream.answer("a", ["billing"], "bob")
     page.keyboard.press("Enter")
     expect(page, ".editor .problem").to_contain_text("has just answered")
-    expect(page, "#history .answer b").to_have_text(["ann", "bob", "Result"])
+    expect(page, "#rows .answer b").to_have_text(["ann", "bob", "Result"])
     page.keyboard.press("Enter")
     assert site.answers(3)[2] == ("a", "lead", {"billing": False, "bug": True, "praise": True})
 
@@ -157,18 +198,18 @@ def test_many_labels_are_searched_and_users_text_stays_text(stream, site, visit)
     stream.answer("a", ["bug"], MARKUP, MARKUP)
     stream.run("configure", *(flag for name in names for flag in ("--add-label", name)))
     page = history(visit, site)
-    expect(page, "#history .answer").to_contain_text("Not judged: 11 labels")
+    expect(page, "#rows .answer").to_contain_text("Not judged: 11 labels")
     page.get_by_role("button", name="Correct").press("Enter")
     for typed in ["img", "proto", "bug"]:
         page.locator(".editor [type=checkbox]").first.focus()
         page.keyboard.type(typed)
         page.keyboard.press("Enter")
-    page.get_by_role("button", name="Save correction").click()
-    expect(page, "#history .state").to_have_text("Corrected.")
+    save(page)
+    expect(page, "#rows .state").to_have_text("Corrected.")
     stream.learn()
-    expect(page, "#history .verdict li").to_have_text(["bug", MARKUP, "__proto__"])
-    expect(page, "#history .text").to_have_text(MARKUP)
-    expect(page, "#history img").to_have_count(0)
+    expect(page, "#rows .verdict li").to_have_text(["bug", MARKUP, "__proto__"])
+    expect(page, "#rows .text").to_have_text(MARKUP)
+    expect(page, "#rows img").to_have_count(0)
 
 
 def test_typing_finds_a_label_alike_in_a_correction_and_in_a_search(stream, site, visit):
@@ -192,10 +233,10 @@ def test_typing_finds_a_label_alike_in_a_correction_and_in_a_search(stream, site
     page = history(visit, site)
     page.get_by_role("button", name="Correct").click()
     tick_by_typing(".editor")
-    press(page, "Alt+f")
-    page.keyboard.type("text\n")
-    expect(page, "#found-ticks").to_be_focused()
-    tick_by_typing("#found-ticks")
+    search(page, "text")
+    shows(page, "waiting")
+    expect(page, ".editor").to_be_focused()
+    tick_by_typing(".editor")
 
 
 def test_a_correction_means_the_present_labels_after_a_rename(stream, site):
@@ -242,19 +283,19 @@ def test_a_correction_leaves_a_second_opinion_open(stream, site):
 def test_a_check_of_a_model_is_no_disagreement(stream, site):
     stream.answer("a", ["bug"], "model")
     stream.answer("a", ["billing"], "ann", checks={"annotator": "model"})
-    assert call(f"{site.url}/api/history/search", {"disputed": True}).json()["total"] == 0
+    assert call(f"{site.url}/api/rows", {"show": "disputed"}).json()["total"] == 0
 
 
 def test_it_says_why_there_is_no_history(site, visit):
     site.start()
     page = history(visit, site)
-    expect(page, "#history-count").to_have_text("No worker has started this stream yet.")
+    expect(page, "#list-problem").to_have_text("No worker has started this stream yet.")
 
 
 def correct(site, **fields):
     labels = {"billing": False, "bug": True, "praise": False}
     form = {"annotator": "lead", "id": "a", "labels": labels, "seen": 2**53} | fields
-    return call(f"{site.url}/api/history/corrections", form)
+    return call(f"{site.url}/api/corrections", form)
 
 
 def refusal(site, **fields):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.browser import expect, press
+from askwise.service.operations.configure import LabelChanges, reconfigure
+from askwise.service.settings import load_settings
+from support.browser import expect, expect_notice, press
 
 MANY = [f"topic {number}" for number in range(10)] + ["warranty", "error 401"]
 # In the page, since a busy machine would stretch the time between two calls from here.
@@ -156,3 +158,78 @@ def test_a_change_of_name_can_be_cancelled_and_shows_nobody_elses_ticks(opened):
     press(page, "Enter")
     expect(page, "#labels input:visible").to_have_count(3)
     expect(page, "#labels :checked").to_have_count(0)
+
+
+def test_ticks_follow_a_rename_made_while_another_screen_is_open(site, opened):
+    page = opened("a")
+    press(page, "2", "p")
+    with site.journal() as journal:
+        reconfigure(journal, load_settings(), labels=LabelChanges(rename=["bug=fault"]))
+    expect(page, "#by-label").to_contain_text("fault")
+    press(page, "i")
+    expect(page, "#labels:visible .option:has(:checked) b").to_have_text(["fault"])
+
+
+def test_a_highlighted_match_is_ticked_by_space_and_by_save(site, opened):
+    page = opened("a", labels=MANY, suggested=["topic 8", "topic 9"])
+    page.set_viewport_size({"width": 360, "height": 480})
+    page.get_by_role("button", name="Untick all").click()
+    page.keyboard.type("topic ")
+    match, footer = (page.locator(each).bounding_box() for each in (".cursor", "footer"))
+    assert match["y"] + match["height"] <= footer["y"]
+    press(page, "ArrowDown", "Space")
+    page.keyboard.type("warr")
+    page.click("#save")
+    assert site.answers(1) == [("a", "ann", ["topic 9", "warranty"])]
+
+
+def test_down_scrolls_a_long_text_and_enter_saves_after_a_click_on_more(site, opened):
+    page = opened("a", suggested=["bug"], instance={"text": "line\n" * 99, "meta": {"x": 1}})
+    press(page, "ArrowDown")
+    assert page.locator("#query .content").evaluate("text => text.scrollTop") > 0
+    page.get_by_text("More about it").click()
+    press(page, "Enter")
+    assert site.answers(1) == [("a", "ann", ["bug"])]
+
+
+def test_a_batch_is_not_saved_before_all_of_it_has_been_on_screen(site, visit):
+    site.ask(*"abcdefghi")
+    site.start()
+    page = visit(site.url, "ann", viewport={"width": 360, "height": 900})
+    page.click("nav [data-view=label]")
+    expect(page, "#batch .id").to_have_count(9)
+    press(page, "n")
+    expect_notice(page, "look at these too")
+    expect(page, "#saving").to_be_empty()
+    expect(page, "#batch .text >> nth=8").to_be_in_viewport()
+    press(page, "n")
+    site.answers(9)
+
+
+def test_each_line_of_a_text_has_its_own_direction(opened):
+    page = opened("a", instance={"text": "مرحبا\nHello"})
+    starts = page.locator("#query .text").evaluate(
+        """text => [0, 6].map(at => {
+          const letter = new Range();
+          letter.setStart(text.firstChild, at);
+          letter.setEnd(text.firstChild, at + 1);
+          return letter.getBoundingClientRect().x - text.getBoundingClientRect().x;
+        })"""
+    )
+    assert starts[0] > 300 and starts[1] < 5
+
+
+def test_the_enter_that_ends_an_input_methods_word_saves_nothing(site, opened):
+    page = opened("a", labels=[*MANY, "保証"], suggested=["topic 1"])
+    expect(page, "#save").to_have_attribute("aria-disabled", "false")
+    ime = page.context.new_cdp_session(page)
+    ime.send(
+        "Input.imeSetComposition", {"text": "ほしょう", "selectionStart": 4, "selectionEnd": 4}
+    )
+    enter = {"key": "Enter", "code": "Enter", "windowsVirtualKeyCode": 229}
+    ime.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", **enter})
+    ime.send("Input.insertText", {"text": "保証"})
+    expect(page, "#labels .find").to_have_value("保証")
+    expect(page, ".chip").to_have_text(["topic 1"])
+    press(page, "Enter", "Enter")
+    assert site.answers(1) == [("a", "ann", ["topic 1", "保証"])]

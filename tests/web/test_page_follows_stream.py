@@ -57,7 +57,7 @@ def test_a_second_opinion_waits_for_the_whole_first_across_a_restart(live, visit
     live.site.stop()
     step(ann, "billing", "1", "Enter")
     step(ann, "returns", "n")
-    shows(ann, "#empty", "The queue cannot be reached")
+    shows(ann, "#empty", "askwise has stopped")
     live.site.start()
     assert live.counts(3)[1] == 0
     live.await_queries(2)
@@ -85,6 +85,8 @@ def test_a_save_after_the_lease_has_run_out_is_no_second_vote(live, visit):
     shows(ann, "#saving", "Not saved")
     expect_notice(ann, "Not saved: 't0' was answered by someone else")
     ann.unroute("**/api/lease")
+    shows(ann, "#swapped:visible", "That was not saved")
+    ann.click("#close-swapped")
     step(ann, "billing", "1", "Enter")
     assert live.votes(2) == {"bob": {"account": False}, "ann": {"billing": True}}
 

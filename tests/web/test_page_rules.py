@@ -74,7 +74,7 @@ def test_undo_after_a_correction_shows_the_corrected_ticks(site, visit):
     site.answers(1)
     labels = {name: name == "happy" for name in LABELS}
     correction = {"annotator": "ann", "id": "a", "labels": labels, "seen": 2**50}
-    insist(f"{site.url}/api/history/corrections", correction)
+    insist(f"{site.url}/api/corrections", correction)
     page.keyboard.press("u")
     expect(page, "#query .id").to_have_text("a")
     expect(page, "#labels .option:has(:checked) b").to_have_text(["happy"])

@@ -1,10 +1,15 @@
 """The progress view's list of labels, and the demo's score, in Chromium."""
 
 import re
+from contextlib import ExitStack
+
+import pytest
 
 from support.answered_stream import AnsweredStream
-from support.browser import expect
+from support.backlog import LABELS, texts, truth
+from support.browser import expect, faults
 from support.processes import wait_for
+from support.stream import Stream
 from support.web import insist
 
 
@@ -45,3 +50,45 @@ def test_the_demo_shows_its_score_and_its_end(processes, visit):
     expect(page, "#empty").to_contain_text("The demo is over")
     printed = float(re.search(r"3 answers: micro-F1 (\S+)", demo.stop())[1])
     assert abs(float(page.locator("#demo-score b").inner_text()) - printed) < 0.006
+
+
+def test_it_leads_with_a_sentence_and_gives_the_warnings_of_status(site, broker, visit):
+    with AnsweredStream(site, broker) as stream:
+        stream.run(
+            "configure", "--decide", "praise=precision>=0.9", "--rule", "bug implies billing"
+        )
+        stream.answer("a", {"bug": True, "billing": False}, "ann", "the app crashes")
+        page = visit(site.url, "ann")
+        page.get_by_role("button", name="Progress").click()
+        expect(page, "#progress > :first-child").to_contain_text("too early to say")
+        expect(page, "#warnings").to_contain_text("1 answer breaks a rule between labels: a.")
+        expect(page, "#warnings").to_contain_text("precision>=0.9 of “praise” cannot be met yet")
+
+
+@pytest.mark.parametrize("flags", [{"single_label": True, "audit_share": 1}, {"agreement": 0.9}])
+def test_a_stream_is_measured_by_its_checks(site, broker, visit, flags):
+    rows = {f"t{n}": text for n, text in enumerate(filter(truth, texts(400)))}
+    with ExitStack() as stack:
+        stream = Stream(site.public, broker, site.public.topics.stream, stack)
+        worker, answered = stream.worker(labels=LABELS, budget="100%", **flags), 0
+        for start in range(0, len(rows), 50):
+            stream.send(*({"id": id, "text": rows[id]} for id in list(rows)[start : start + 50]))
+            stream.drain(worker)
+            for query in stream.queries()[answered:]:
+                stream.answer({"id": query["id"], "labels": truth(rows[query["id"]])})
+                answered += 1
+            stream.drain(worker)
+        site.start()
+        page = visit(site.url, "ann")
+        page.get_by_role("button", name="Progress").click()
+        status = stream.status()
+        if cascade := status["cascade"]:
+            expect(page, "#lead").to_contain_text(f"About {cascade['agreement']['estimate']:.0%} (")
+            expect(page, "#cascade").to_contain_text("The target is 90%. It is ")
+        else:
+            expect(page, "#lead").to_contain_text("the right label to about 100% (")
+            expect(page, "#quality").to_contain_text("Accuracy is the share of instances")
+            count = page.locator("#quality-by-label tr:has-text('bug') td").first.text_content()
+            _, low, high = map(int, re.findall(r"\d+", count))
+            assert low < status["quality"]["instances"] / 3 < high
+        assert faults(page) == []

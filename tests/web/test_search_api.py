@@ -87,7 +87,7 @@ def test_what_is_taken_back_is_found_and_answered_again(site, broker, way, is_re
     assert stream.found("invoice") == ["b"]
     assert stream.post("examples", "bob", id="b", labels={"praise": True}) == (200, None)
     assert stream.found("invoice") == []
-    [row] = call(f"{site.url}/api/history/rows", {"ids": ["b"]}).json()["rows"]
+    [row] = call(f"{site.url}/api/rows", {"shown": ["b"]}).json()["rows"]
     assert row["verdict"]["present"] == ["praise"]
 
 
@@ -183,6 +183,7 @@ def test_only_a_page_that_allows_it_adds_a_label(site):
     for label, cause in [
         ({"name": " "}, "1 to 200 characters"),
         ({"name": "x" * 201}, "1 to 200 characters"),
+        ({"name": "bil-ling"}, "there is a label 'billing' already"),
         ({"name": "Praise"}, "was retired"),
         ({"name": "new", "description": "x" * 1001}, "at most 1,000 characters"),
         ({"name": "new", "keywords": ["x" * 101]}, "at most 100 keywords"),

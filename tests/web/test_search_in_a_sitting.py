@@ -25,15 +25,16 @@ def test_a_found_row_counts_as_answered_and_the_added_label_stays(
     page.keyboard.type("warranty\n")
     expect_notice(page, "Added the label")
     page.locator("#labels b", has_text="warranty").wait_for()
-    page.keyboard.press("f")
+    page.keyboard.press("r")
+    page.keyboard.press("/")
     page.keyboard.type("warranty\n")
-    page.locator("#found-ticks:focus").wait_for()
-    text, id = (page.locator(f"#found {part}").first.text_content() for part in (".text", ".id"))
+    page.locator(".editor:focus").wait_for()
+    text, id = (page.locator(f"#rows {part}").first.text_content() for part in (".text", ".id"))
     page.locator("#save[aria-disabled=false]").wait_for(state="attached")
-    page.keyboard.type("3\n")
-    page.get_by_text("Saved as unasked: warranty").wait_for()
-    found = insist(f"{url}/api/search", {"words": "e"})
-    assert (found["matches"], found["rows"]) == (68, 69)  # also those in the queue
+    page.locator(".editor").get_by_label("warranty").check()
+    page.keyboard.press("Enter")
+    page.get_by_text("Saved.", exact=True).wait_for()
+    assert insist(f"{url}/api/rows", {"show": "model"})["total"] == 68  # also those in the queue
     assert "1 answered, 68 labelled by the model" in sitting.stop()
     [row] = [row for row in read_csv("t.labelled.csv") if row["text"] == text]
     assert {"warranty", "answer"} <= set(row.values())

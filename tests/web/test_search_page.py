@@ -1,20 +1,13 @@
 """Searching the waiting instances and adding a label, in headless Chromium."""
 
-from importlib import import_module
+import pytest
 
 from askwise.service.operations.configure import LabelChanges
 from askwise.service.oracles.web import search as searching
 from askwise.service.transports.base import AccessDenied
 from askwise.service.transports.embedded import EmbeddedTransport
-from support.browser import expect
+from support.browser import expect, faults, save, search
 from support.finding import TEXTS, Waiting
-
-
-def search(page, words):
-    expect(page, "#views").to_be_visible()
-    page.get_by_role("navigation").get_by_role("button", name="Search").click()
-    page.fill("#search-words", words)
-    page.press("#search-words", "Enter")
 
 
 def press(page, *keys):
@@ -24,34 +17,31 @@ def press(page, *keys):
         page.keyboard.press(key)
 
 
-def serious_faults(page):
-    page.evaluate(import_module("axe_playwright_python.base").AXE_SCRIPT)
-    violations = page.evaluate("axe.run({ resultTypes: ['violations'] })")["violations"]
-    return [each["id"] for each in violations if each["impact"] in ("serious", "critical")]
-
-
+@pytest.mark.parametrize("broker", ["embedded", "kafka"], indirect=True)
 def test_what_is_found_is_labelled_by_keyboard_under_the_rules(site, visit):
     stream = Waiting(site, rules=["bug implies billing", "exactly one of billing, praise"])
     stream.send_texts()
     site.start()
     page = visit(site.url, "ann", viewport={"width": 320, "height": 640})
     expect(page, "#empty").to_be_visible()
-    page.keyboard.press("f")
+    page.keyboard.press("r")
+    press(page, "/", "Tab", "End", "Shift+Tab")
     page.keyboard.type("warranty\n")
-    expect(page, "#search-status").to_contain_text("2 waiting instances match. Searched all 3")
-    expect(page, "#found .text").to_have_text([TEXTS["a"], TEXTS["c"]])
-    expect(page, "#found mark").to_have_text(["WARRANTY", "wárranty"])
-    expect(page, "#found img").to_have_count(0)
-    expect(page, "#search .new-label").to_be_hidden()
+    expect(page, "#count").to_contain_text("2 waiting instances match. Searched all 3")
+    expect(page, "#rows .text").to_have_text([TEXTS["a"], TEXTS["c"]])
+    expect(page, "#rows mark").to_have_text(["WARRANTY", "wárranty"])
+    expect(page, "#rows img").to_have_count(0)
+    expect(page, "#results .new-label").to_be_hidden()
     assert page.evaluate("document.documentElement.scrollWidth") == 320
-    press(page, "2", "Enter", "Enter")
-    expect(page, "#found .state").to_have_text(["Saved as unasked: billing, bug", ""])
+    press(page, "2", "Enter")
+    expect(page, "#rows .state").to_have_text(["Saved.", ""])
+    expect(page, "#rows .tags li").to_have_text(["billing", "bug"])
     press(page)
-    page.click("#found-ticks button:text('None applies')")
-    expect(page, "#found-ticks .problem").to_contain_text("must apply. Not saved")
+    page.click(".editor button:text('None applies')")
+    expect(page, ".editor .problem").to_contain_text("must apply. Not saved")
     press(page)
-    page.click("#found-ticks button:text('None applies')")
-    expect(page, "#found .state >> nth=1").to_have_text("Saved as unasked: none applies")
+    page.click(".editor button:text('None applies')")
+    expect(page, "#rows .answer >> nth=1").to_contain_text("None applies")
     ledger = stream.learn()
     assert ledger.examples.by_id["c"].instance.text == TEXTS["c"]
     assert ledger.labels.current.named(ledger.examples.by_id["a"].consensus.present) == [
@@ -60,8 +50,8 @@ def test_what_is_found_is_labelled_by_keyboard_under_the_rules(site, visit):
     ]
     press(page, "Enter")  # on Change
     press(page)
-    page.click("#found-ticks >> text=Withdraw")
-    expect(page, "#found .state >> nth=1").to_have_text("Withdrawn")
+    page.click(".editor button:text('Withdraw')")
+    expect(page, "#rows .state >> nth=1").to_have_text("Withdrawn.")
     assert not stream.learn().examples.by_id["c"].consensus.judged
 
 
@@ -71,11 +61,11 @@ def test_with_many_labels_typing_finds_one_and_changes_are_followed(site, visit)
     site.start()
     page = visit(site.url, "ann")
     search(page, "invoice")
-    expect(page, "#found-ticks").to_be_focused()
+    expect(page, ".editor").to_be_focused()
     page.keyboard.type("pin\npin\n")
-    expect(page, "#found-ticks .option:has(:checked) b").to_have_text(["pin"])
+    expect(page, ".editor .option:has(:checked) b").to_have_text(["pin"])
     stream.configure(LabelChanges(retire=["spin"]))
-    expect(page, "#found-ticks .option").to_have_count(13)
+    expect(page, ".editor .option").to_have_count(13)
     press(page, "Enter")
     [(_, _, judged)] = site.answers(1)
     assert len(judged) == 13
@@ -89,11 +79,11 @@ def test_a_partial_search_says_so_and_goes_on(site, visit, monkeypatch):
     site.start()
     page = visit(site.url, "ann")
     search(page, "needle")
-    expect(page, "#search-status").to_contain_text("No waiting instance matches. Searched only")
-    page.click("#search-further")
-    expect(page, "#found .id").to_have_text(["old"])
-    expect(page, "#search-status").to_contain_text("Searched all 100")
-    expect(page, "#search-further").to_be_hidden()
+    expect(page, "#count").to_contain_text("No waiting instance matches. Searched only")
+    page.click("#further")
+    expect(page, "#rows .id").to_have_text(["old"])
+    expect(page, "#count").to_contain_text("Searched all 100")
+    expect(page, "#further").to_be_hidden()
 
 
 def test_refusals_are_shown_and_the_ticks_stay(site, visit, monkeypatch):
@@ -102,11 +92,12 @@ def test_refusals_are_shown_and_the_ticks_stay(site, visit, monkeypatch):
     site.start()
     page = visit(site.url, "ann")
     search(page, "invoice")
-    expect(page, "#found-ticks").to_be_focused()
+    expect(page, ".editor").to_be_focused()
+    press(page, "1")
     stream.post("examples", "bob", id="b", labels={"bug": True})
-    press(page, "1", "Enter")
-    expect(page, "#found-ticks .problem").to_contain_text("Not saved: someone else has answered")
-    expect(page, "#found-ticks :checked").to_have_count(1)
+    press(page, "Enter")
+    expect(page, ".editor .problem").to_contain_text("Not saved: someone else has answered")
+    expect(page, ".editor :checked").to_have_count(1)
     reader = EmbeddedTransport.reader
 
     def denying(self, topic, offsets):
@@ -116,33 +107,32 @@ def test_refusals_are_shown_and_the_ticks_stay(site, visit, monkeypatch):
 
     monkeypatch.setattr(EmbeddedTransport, "reader", denying)
     search(page, "claim")
-    expect(page, "#search-problem").to_contain_text("login may not read the topic")
+    expect(page, "#list-problem").to_contain_text("login may not read the topic")
 
 
+@pytest.mark.parametrize("broker", ["embedded", "kafka"], indirect=True)
 def test_a_label_is_added_and_given_its_first_positive(site, visit):
     stream, name = Waiting(site), "<b>warranty</b>"
     stream.send_texts({"a": "It came late. " * 400 + "So I claim."})
     site.start(web_allow_new_labels=True)
     page = visit(site.url, "ann", viewport={"width": 320, "height": 640})
     search(page, "claim")
-    expect(page, "#found-ticks").to_be_focused()
-    expect(page, "#found mark").to_be_in_viewport()
-    page.press("#search .new-label", "Enter")
+    expect(page, ".editor").to_be_focused()
+    expect(page, "#rows mark").to_be_in_viewport()
+    page.press("#results .new-label", "Enter")
     page.keyboard.type("BUG\n")
     expect(page, "#new-label .problem").to_contain_text("there is a label 'bug' already")
-    assert serious_faults(page) == []
+    assert faults(page) == []
     page.fill("#new-label-name", name)
     page.keyboard.press("Tab")
     page.keyboard.type("Repairs & <i>returns")
     page.keyboard.press("Tab")
     page.keyboard.type("guarantee, broke,\n")
-    expect(page, "#found-ticks .option b >> nth=3").to_have_text(name)
-    expect(page, "#found-ticks small >> nth=3").to_have_text(
-        "Repairs & <i>returns (guarantee, broke)"
-    )
+    expect(page, ".editor .option b >> nth=3").to_have_text(name)
+    expect(page, ".editor small >> nth=3").to_have_text("Repairs & <i>returns (guarantee, broke)")
     assert stream.ledger().config.label_keywords == {name: ("guarantee", "broke")}
     page.emulate_media(color_scheme="dark")
-    assert serious_faults(page) == []
+    assert faults(page) == []
     press(page, "4", "Enter")
     others = dict.fromkeys(["billing", "bug", "praise"], False)
     assert site.answers(1) == [("a", "ann", others | {name: True})]
@@ -156,9 +146,9 @@ def test_a_match_that_is_in_the_queue_says_so_and_its_answer_closes_the_query(si
     page = visit(site.url, "ann")
     expect(page, "#tally").to_contain_text("1 in the queue")
     search(page, "invoice")
-    expect(page, "#found .state").to_have_text("In the queue")
+    expect(page, "#rows .badge").to_have_text("In the queue")
     press(page, "1", "Enter")
-    expect(page, "#found .state").to_have_text("Saved: billing")
+    expect(page, "#rows .tags").to_have_text("billing")
     page.click("nav [data-view=instance]")
     expect(page, "#tally").to_have_text("1 by you · 0 in the queue")
     assert not stream.learn().pending
@@ -170,11 +160,14 @@ def test_a_change_says_that_it_is_overruled(site, visit):
     site.start()
     page = visit(site.url, "ann")
     search(page, "invoice")
-    expect(page, "#found-ticks").to_be_focused()
+    expect(page, ".editor").to_be_focused()
     press(page, "1", "Enter")
-    expect(page, "#found .state").to_have_text("Saved as unasked: billing")
+    expect(page, "#rows .state").to_have_text("Saved.")
     labels = {"billing": True, "bug": False, "praise": False}
-    assert stream.post("history/corrections", "lead", id="b", labels=labels, seen=2**53)[0] == 200
-    page.click("#found .opener")
-    press(page, "2", "Enter")
-    expect(page, "#found .state").to_contain_text("Others' answers prevail on bug;")
+    assert stream.post("corrections", "lead", id="b", labels=labels, seen=2**53)[0] == 200
+    expect(page, "#rows .answer:has-text('lead')").to_contain_text("Overrules")
+    page.click("#rows .opener")
+    expect(page, ".editor").to_contain_text("overrules the other answers")
+    press(page, "2")
+    save(page)
+    expect(page, "#rows .verdict li").to_have_text(["billing", "bug"])

@@ -7,12 +7,12 @@ import pytest
 
 from support.answered_stream import AnsweredStream
 from support.backlog import LABELS, read_csv, write_csv
-from support.browser import expect, expect_notice, press
+from support.browser import expect, expect_notice, press, search
 from support.finding import Waiting
 from support.processes import wait_for
 from support.web import Annotator, call, insist
 
-WRITES = ("answers", "history/corrections", "examples", "labels", "lease")
+WRITES = ("answers", "corrections", "examples", "labels", "lease")
 
 
 def everything(page):
@@ -88,7 +88,7 @@ def test_a_search_answer_or_a_correction_for_other_content_is_refused(site):
     assert "other content" in stream.post("examples", digest=old["digest"], **said)[1]
     assert stream.post("examples", digest=new["digest"], **said) == (200, None)
     stream.learn()
-    path = "history/corrections"
+    path = "corrections"
     assert "other content" in stream.post(path, digest=old["digest"], seen=0, **said)[1]
     assert stream.post(path, digest=new["digest"], seen=0, **said) == (200, None)
 
@@ -108,35 +108,74 @@ def test_erasing_reaches_the_screen_undo_and_the_tabs_storage(site, broker, visi
         press(page, "1", *filter(None, [then]))
         stream.run("erase", "gone-1", "gone-2", "--yes")
         wait_for(lambda: "gone-" not in everything(page), "the erasure", patience=20)
-        press(page, view)
+        press(page, "Escape", view)
         page.get_by_text("Text of stays").locator("visible=true").wait_for()
         expect(page, "#undo").to_be_disabled()
 
 
+@pytest.mark.parametrize("broker", ["embedded", "kafka"], indirect=True)
 def test_erasing_reaches_an_open_search(site, broker, visit):
     with AnsweredStream(site, broker) as stream:
         Waiting(site).send_texts({"a": "needle secret", "b": "needle"})
         page = visit(site.url, "ann")
-        page.get_by_role("navigation").get_by_role("button", name="Search").click()
-        page.keyboard.type("needle\n")
-        expect(page, "#found .id").to_have_count(2)
+        search(page, "needle")
+        expect(page, "#rows .id").to_have_count(2)
         stream.run("erase", "a", "--yes")
         wait_for(lambda: "secret" not in everything(page), "the erasure", patience=20)
-        expect(page, "#found .id").to_have_text(["b"])
+        expect(page, "#rows .id").to_have_text(["b"])
 
 
 def test_history_never_shows_an_erased_text_for_an_id_that_came_again(site, broker, visit):
     with AnsweredStream(site, broker) as stream:
         stream.answer("a", ["bug"], "ann", "A secret")
         page = visit(site.url, "lead")
-        page.get_by_role("button", name="History").click()
+        page.get_by_role("button", name="Results").click()
         page.get_by_role("button", name="Correct").click()
         page.context.set_offline(True)
         stream.run("erase", "a", "--yes")
         stream.run("erase", "a", "--allow-again", "--yes")
         stream.answer("a", ["praise"], "bob", "A new text")
         page.context.set_offline(False)
-        expect(page, "#history .answer b").to_have_text(["bob"])
+        expect(page, "#rows .answer b").to_have_text(["bob"])
         assert "secret" not in everything(page)
-        expect(page, "#history .text").to_have_text("A new text")
+        expect(page, "#rows .text").to_have_text("A new text")
         expect(page, ".editor").to_have_count(0)
+
+
+@pytest.mark.parametrize("view", ["i", "l"])
+def test_keys_meant_for_a_lost_query_do_not_answer_the_next(site, visit, view):
+    site.ask("a")
+    site.start(web_lease="1s")
+    page = visit(site.url, "ann")
+    expect(page, "#query .id").to_have_text("a")
+    press(page, view)
+    page.get_by_text("Text of a").locator("visible=true").wait_for()
+    bob = Annotator(site.url, "bob")
+    bob.take(1)
+    assert bob.answer("a", ["bug"]) == []
+    site.ask("b")
+    press(page, "1")
+    expect(page, "#swapped").to_contain_text("has been answered, or has gone to someone else")
+    press(page, "2", "Enter", "Space", "n")
+    expect(page, "#swapped").to_be_visible()
+    assert site.answers(1) == [("a", "bob", ["bug"])]
+    press(page, "Escape")
+    expect(page, "#swapped").to_be_hidden()
+    press(page, "n")
+    assert site.answers(2)[1][:2] == ("b", "ann")
+
+
+def test_an_old_tab_keeps_its_name_and_does_not_replace_a_newer_answer(site, visit):
+    site.ask("a")
+    site.start()
+    page = visit(site.url, "ann")
+    expect(page, "#query .id").to_have_text("a")
+    page.route("**/api/lease", lambda route: None)  # it has not heard yet
+    assert Annotator(site.url, "ann").answer("a", ["bug"]) == []
+    press(page, "1", "Enter")
+    expect_notice(page, "in another tab or sitting")
+    assert site.answers(1) == [("a", "ann", ["bug"])]
+    page.evaluate("localStorage.annotator = 'bob'")
+    page.unroute("**/api/lease")
+    page.reload()
+    expect(page, "#who").to_have_text("ann")

@@ -11,7 +11,7 @@ comes the next check. One that is near enough goes on until its bound clears the
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import islice
-from math import ceil, inf
+from math import ceil, inf, log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from askwise.service.core.finishing.goals import (
     spelled,
 )
 from askwise.service.core.finishing.verdict import Verdict, judge, report_of
+from askwise.service.core.reports.learning_gain import learning
 from askwise.service.core.selection.selector import Steering
 from askwise.service.core.state.entries import Entry, Frozen, Goal, Targeted, Thawed
 from askwise.service.core.state.ledger import Ledger
@@ -177,6 +178,22 @@ class Finisher:
             **findings.trust.report(),
         }
         return Standing(check.trained, report)
+
+    def prospect(self, score: float, more: int) -> tuple[float, bool]:
+        """About what a spent budget's `score` would be after `more` answers, and if any is learned.
+
+        Each answer mends a row. Those that the next check leaves over also teach the model.
+        """
+        ledger, open_rows = self._ledger, self._open_rows()
+        if more >= open_rows or not self.file:
+            return 1.0, True
+        freeze, known, spare = ledger.plan.freeze, len(ledger.examples.by_id), self._spare(more)
+        pace = found["gain_per_doubling"] if (found := learning(ledger)) else 0.0
+        doublings = (
+            log2((known + spare) / max(freeze.known if freeze else known, 1)) if spare > 0 else 0
+        )
+        taught = min(pace * doublings * open_rows / len(self.file.copies), (1 - score) / 2)
+        return 1 - (1 - score - taught) * (1 - more / open_rows), spare > 0
 
     def _spare(self, left: float) -> float:
         """The queries that are not kept for a check at the budget's end."""

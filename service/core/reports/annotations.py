@@ -34,13 +34,13 @@ def agreement(ledger: Ledger) -> dict[str, dict[str, Any]]:
 
     `kappa` is the agreement beyond chance, with the annotators pooled as in Fleiss's. It is None
     while every vote went one way. An annotator whom people check is left out, since they see
-    mostly its doubtful answers.
+    mostly its doubtful answers. So is a correction, which was made with the others in sight.
     """
     judged, split, both = Counter[int](), Counter[int](), Counter[int]()
     checked = ledger.examples.checked
     for example in ledger.examples.by_id.values():
         votes = (vote for name, vote in example.votes.items() if name not in checked)
-        for one, other in combinations((vote.judgement for vote in votes), 2):
+        for one, other in combinations((vote.judgement for vote in votes if not vote.overrules), 2):
             shared = one.judged & other.judged
             judged.update(shared)
             split.update((one.present ^ other.present) & shared)

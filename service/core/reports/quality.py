@@ -89,15 +89,13 @@ def quality(ledger: Ledger) -> dict[str, Any]:
     """Plain JSON. A measure is None until there are enough answers for it."""
     audits = window(ledger)
     versions = [audit.asked.model_version for audit in audits]
-    backlog = max((each.asked.stands_for for each in audits if each.asked.of_backlog), default=0)
-    flowed = sum(each.asked.stands_for for each in audits if not each.asked.of_backlog)
     needed = max(0, FEWEST_AUDITS - len(audits))
     flaws = Counter(_flaw(ledger, audit.asked) for audit in _answered(ledger)) if needed else {}
     report: dict[str, Any] = {
         "audits": len(audits),
         "needed": needed,
         "left_out": {flaw: count for flaw, count in flaws.items() if flaw},
-        "instances": min(round(backlog + flowed), ledger.seen({})),
+        "instances": _stood_for(ledger, audits),
         "model_versions": [min(versions), max(versions)] if audits else None,
         "confidence": CONFIDENCE,
         **({"without": sorted(ledger.examples.checked)} if ledger.examples.checked else {}),
@@ -108,6 +106,27 @@ def quality(ledger: Ledger) -> dict[str, Any]:
     if ledger.config.single_label:
         report |= _of_single([] if needed else audits, ledger.labels.current)
     return report if needed else report | _measure(audits, ledger.labels.latest_names)
+
+
+def label_counts(ledger: Ledger) -> dict[str, Estimate]:
+    """How many of the instances that the audits stand for truly have each label."""
+    labels, audits = ledger.labels.current, window(ledger)
+    whole = [audit for audit in audits if audit.judged == len(labels.names)]
+    if len(whole) < FEWEST_AUDITS:
+        return {}
+    present, weights = _marks([audit.present for audit in whole], labels.numbers), _weights(whole)
+    shares = (mean_ratio(column, np.ones(len(whole)), weights) for column in present.T)
+    instances = _stood_for(ledger, audits)
+    return {
+        name: {end: value * instances for end, value in share.items()}
+        for name, share in zip(labels.names, shares, strict=True)
+    }
+
+
+def _stood_for(ledger: Ledger, audits: Sequence[Audit]) -> int:
+    backlog = max((each.asked.stands_for for each in audits if each.asked.of_backlog), default=0)
+    flowed = sum(each.asked.stands_for for each in audits if not each.asked.of_backlog)
+    return min(round(backlog + flowed), ledger.seen({}))
 
 
 def window(ledger: Ledger) -> list[Audit]:

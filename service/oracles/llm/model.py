@@ -52,6 +52,10 @@ class LanguageModel(Service):
 
             self._nearest = Nearest(settings.call.annotator, settings.llm.examples)
 
+    def instruct(self, guidelines: str) -> None:
+        """For the calls that have not begun."""
+        self._settings = self._settings.model_copy(update={"instructions": guidelines})
+
     def greet(self) -> None:
         """One small call with nothing of the user's in it. Raises Halt if no call can succeed."""
         prompt = prompt_for(_GREETING, LlmSettings(), _FEWEST_CHARACTERS)

@@ -29,6 +29,7 @@ def card(asked: Asked, ledger: Ledger) -> Json:
         "round": ledger.public_round(asked),
         "reason": asked.reason,
         "label_set": config.labels,
+        "numbers": ledger.labels.current.numbers,
         "descriptions": config.label_descriptions,
         "keywords": {name: ", ".join(words) for name, words in config.label_keywords.items()},
         "rules": _rules(ledger),
@@ -51,6 +52,7 @@ def label_set(ledger: Ledger) -> Json:
     labels = [
         {
             "name": name,
+            "number": ledger.labels.current.by_name[name],
             "description": config.label_descriptions.get(name, ""),
             "keywords": config.label_keywords.get(name, ()),
         }

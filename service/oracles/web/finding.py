@@ -1,6 +1,9 @@
 """What searches have found, the answers that annotators give it, and the labels that they add."""
 
 import logging
+import re
+import time
+from collections.abc import Sequence
 
 from pydantic_core import from_json
 
@@ -11,7 +14,8 @@ from askwise.service.core.state.settings import MAX_LABEL_LENGTH, label_key
 from askwise.service.core.state.votes import NOTHING, Judgement
 from askwise.service.errors import InputError, quoted
 from askwise.service.operations.configure import LabelChanges, reconfigure
-from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other
+from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other, label_set
+from askwise.service.oracles.web.file import FileResults
 from askwise.service.oracles.web.forms import ExampleForm, LabelForm
 from askwise.service.oracles.web.search import Found, Search
 from askwise.service.oracles.web.tasks import DESK, Refused, check_rules
@@ -20,7 +24,6 @@ from askwise.service.serialization.queries import Key
 from askwise.service.settings import Settings
 from askwise.service.storage.journal import Journal
 from askwise.service.transports.base import AccessDenied, Transport
-from askwise.service.view import View
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +42,8 @@ def is_findable(ledger: Ledger, instance: Instance, timestamp: int) -> bool:
 class Finds:
     """The page names an instance only by its id, so it can neither alter one nor make one up."""
 
-    def __init__(self, transport: Transport, labels_topic: str, view: View) -> None:
-        self._transport, self._topic, self._view = transport, labels_topic, view
+    def __init__(self, transport: Transport, labels_topic: str) -> None:
+        self._transport, self._topic = transport, labels_topic
         self._found: dict[str, Found] = {}  # oldest first
 
     def report(self, ledger: Ledger, search: Search) -> Json:
@@ -59,10 +62,14 @@ class Finds:
             "rows": search.rows,
             "left": search.left,
             "caveats": _caveats(ledger, search),
+            **label_set(ledger),
         }
 
-    def answer(self, ledger: Ledger, form: ExampleForm) -> Json:
-        """Returns once the broker has it, with the labels on which others' answers prevail."""
+    def answer(self, ledger: Ledger, form: ExampleForm, file: FileResults | None) -> Json:
+        """Returns once the broker has it."""
+        if file and (sent := file.row(form.id)):
+            now = time.time_ns() // 1_000_000
+            self._remember([Found(Instance.from_json(from_json(sent)), sent, now)])
         found, labels = self._check(ledger, form), ledger.labels.current
         judged = {labels.by_name[name]: applies for name, applies in (form.labels or {}).items()}
         own = Judgement(frozenset(filter(judged.get, judged)), frozenset(judged))
@@ -89,11 +96,7 @@ class Finds:
         if len(record.value or b"") + len(record.key or b"") > room:
             raise InputError("this instance is too large for the labels topic")
         self._transport.publish([record])
-        self._view.follow()
-        example = (self._view.ledger or ledger).examples.by_id.get(form.id)
-        result = example.consensus if example else own
-        lost = own.judged & ((own.present ^ result.present) | (own.judged - result.judged))
-        return {"overruled": labels.named(lost)} if lost else {}
+        return {}
 
     def _check(self, ledger: Ledger, form: ExampleForm) -> Found:
         id_, found = form.id, self._found.get(form.id)
@@ -161,13 +164,25 @@ def add_label(journal: Journal, settings: Settings, form: LabelForm) -> Json:
     return {"name": name}
 
 
+def _unspaced(name: str) -> str:
+    return re.sub(r"[\s_\u2010-\u2015-]+", "", label_key(name)) or name
+
+
+def check_is_distinct(names: Sequence[str]) -> None:
+    """Two that differ only in spaces or hyphens would split one label's answers."""
+    seen: dict[str, int] = {}
+    for place, name in enumerate(names):
+        if (twin := seen.setdefault(_unspaced(name), place)) != place:
+            raise InputError(f"{quoted(names[twin])} and {quoted(name)} are the same label")
+
+
 def _check_is_new(name: str, ledger: Ledger) -> None:
     if not 0 < len(name) <= MAX_LABEL_LENGTH or not any(map(str.isprintable, name)):
         raise InputError(f"a label's name needs 1 to {MAX_LABEL_LENGTH} characters")
     for known in ledger.labels.latest_names:
-        if label_key(known) != label_key(name):
+        if _unspaced(known) != _unspaced(name):
             continue
-        if label_key(name) in ledger.labels.current.by_key:
+        if label_key(known) in ledger.labels.current.by_key:
             raise InputError(f"there is a label {quoted(known)} already")
         # Its old answers would come back with it, which is for whoever retired it to decide.
         advice = "`askwise configure --add-label` brings it back"

@@ -1,12 +1,14 @@
 """What the page sends."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from askwise.service.oracles.session import MAX_ANNOTATOR_LENGTH
 from askwise.service.serialization.queries import Key
 
+PAGE = 20  # rows
+MOST_GUIDELINES = 20_000  # characters
 _MOST_AT_ONCE = 100
 
 _Offset = Annotated[int, Field(ge=0, lt=2**63)]
@@ -56,6 +58,7 @@ class AnswerForm(Ticket):
     revision: int | None = None  # of the card, whose label names these are
     digest: str | None = None  # of the card, whose content was on show
     corrected: int | None = None  # of the card, so that an undo reverts no later correction
+    first: bool = False  # the page knows of no earlier answer of theirs that this one replaces
     confirmed: bool = False  # it is meant, although it breaks a rule
     skip: bool = False
     keep: bool = False  # the skip leaves what was saved, even once the query is closed
@@ -79,10 +82,24 @@ class AnswersForm(Form):
         return self
 
 
+class Filter(Form):
+    """Every condition that is given must hold. `show` may be a source of a file's rows."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    show: str = "answers"  # or "disputed", "waiting" for only the `shown`, or "all" of a file
+    words: str = Field(default="", max_length=500)
+    label: int | None = None  # its number, which a rename leaves alone
+    annotator: str | None = None  # "" finds the answers that have no name
+    order: Literal["wrong", "file"] = "wrong"
+    after: Annotated[list[_Offset], Field(min_length=1, max_length=3)] | None = None  # a `next`
+    shown: list[str] = Field(default=[], max_length=5000)  # the ids that the page has on show
+
+
 class SearchForm(Form):
     """`left` goes on with what an earlier search did not read."""
 
-    words: str = Field(max_length=200)
+    words: str = Field(max_length=500)
     left: Annotated[list[tuple[_Offset, _Offset, _Offset]], Field(max_length=10_000)] | None = None
 
 
@@ -101,3 +118,14 @@ class LabelForm(Form):
     name: str
     description: str = ""
     keywords: list[str] = Field(default=[])
+
+
+class GuidelinesForm(Form):
+    """`before` is the text that was edited."""
+
+    text: str = Field(max_length=MOST_GUIDELINES)
+    before: str
+
+
+class MoreForm(Form):
+    answers: int = Field(ge=1, le=1_000_000)

@@ -1,39 +1,23 @@
-"""Past answers: finding them, showing an instance's beside one another, and correcting them."""
+"""The list of rows: finding them, showing each one's answers side by side, and correcting them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from heapq import nlargest
 
-from pydantic import ConfigDict, Field
-
-from askwise.service.core.instance import Instance, Json
+from askwise.service.core.instance import Json
 from askwise.service.core.reports.annotations import agreement
+from askwise.service.core.state.entries import Source
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement, Vote
 from askwise.service.errors import InputError, quoted
 from askwise.service.messages import Answer
 from askwise.service.oracles.web.cards import OTHER_CONTENT, instance_card, is_other, label_set
-from askwise.service.oracles.web.forms import Form, Name
+from askwise.service.oracles.web.file import FileResults
+from askwise.service.oracles.web.forms import PAGE, Filter, Form, Name
+from askwise.service.oracles.web.search import Words
 from askwise.service.oracles.web.tasks import DESK
 from askwise.service.serialization.answers import answer_to
 from askwise.service.serialization.queries import Key
-
-PAGE = 20
-
-
-class Filter(Form):
-    """Every condition that is given must hold."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    text: str = Field(default="", max_length=500)
-    label: str | None = None
-    annotator: str | None = None  # "" finds the answers that have no name
-    disputed: bool = False
-    before: int | None = Field(default=None, ge=0)  # an earlier page's `older`
-
-
-class Shown(Form):
-    ids: list[str] = Field(max_length=PAGE)
 
 
 class Correction(Form):
@@ -46,25 +30,22 @@ class Correction(Form):
     digest: str | None = None
 
 
-def search(ledger: Ledger, form: Filter) -> Json:
+def listing(ledger: Ledger, form: Filter, file: FileResults | None) -> Json:
+    """One page, and the rows on show as they are now, less the erased and the retracted."""
+    if form.show in ("answers", "disputed"):
+        ids, page = _answered(ledger, form)
+    else:
+        ids, page = file.find(form) if file else ([], {})
     examples = ledger.examples.by_id.values()
-    return (
-        find(ledger, form)
-        | label_set(ledger)
-        | {
-            "annotators": sorted({name or "" for each in examples for name in each.votes}),
-            "disputes": sum(bool(disputed(ledger, each)) for each in examples),
-            "agreement": list(agreement(ledger).items()),
-        }
-    )
-
-
-def refresh(ledger: Ledger, shown: Shown) -> Json:
-    """Those rows as they are now, less the erased and the retracted."""
-    found = map(ledger.examples.by_id.get, shown.ids)
-    return {"rows": [row(ledger, each) for each in found if each and each.votes]} | label_set(
-        ledger
-    )
+    return {
+        "ids": ids,
+        "rows": list(_rows(ledger, list(dict.fromkeys([*ids, *form.shown])), file)),
+        **page,
+        **label_set(ledger),
+        "annotators": sorted({name or "" for each in examples for name in each.votes}),
+        "disputes": sum(bool(disputed(ledger, each)) for each in examples),
+        "agreement": list(agreement(ledger).items()),
+    }
 
 
 def correction(ledger: Ledger, form: Correction) -> Answer:
@@ -103,20 +84,31 @@ def _check(ledger: Ledger, example: Example, form: Correction) -> None:
             raise InputError(f"{quoted(name) if name else 'someone'} has just answered; look again")
 
 
-def find(ledger: Ledger, search: Filter) -> Json:
-    """One page, newest first. A page begins at an instance, so new answers do not shift it."""
-    found = list(_matches(ledger, search))[::-1]
-    newer = 0 if search.before is None else sum(place >= search.before for place, _ in found)
-    page = found[newer : newer + PAGE]
-    return {
-        "rows": [row(ledger, example) for _, example in page],
-        "total": len(found),
-        "newer": newer,
-        "older": page[-1][0] if newer + PAGE < len(found) else None,
-    }
+def _answered(ledger: Ledger, form: Filter) -> tuple[list[str], Json]:
+    """Latest answer first. A page begins after an answer, so new ones do not shift it."""
+    found = list(_matches(ledger, form))
+    rest = [each for each in found if form.after is None or each[0] < tuple(form.after)]
+    page = nlargest(PAGE, rest)
+    following = page[-1][0] if len(rest) > PAGE else None
+    counts = {"total": len(found), "before": len(found) - len(rest), "next": following}
+    return [id_ for _, id_ in page], counts
 
 
-def row(ledger: Ledger, example: Example) -> Json:
+def _rows(ledger: Ledger, ids: Sequence[str], file: FileResults | None) -> Iterator[Json]:
+    labelled = file.labelled(ids) if file else {}
+    for id_ in ids:
+        example, asked = ledger.examples.by_id.get(id_), ledger.pending.get(id_)
+        final: Json | None = labelled[id_][1] if id_ in labelled else None
+        if final and final["source"] == "model" and asked and asked.asked.reason == "audit":
+            final = {"source": "check"}  # which is judged with no help from the model
+        state = {"final": final, "queued": asked is not None}
+        if example and example.votes:
+            yield instance_card(example.instance, ledger) | _answers(ledger, example) | state
+        elif id_ in labelled:
+            yield instance_card(labelled[id_][0], ledger) | state
+
+
+def _answers(ledger: Ledger, example: Example) -> Json:
     labels, weights = ledger.labels.current, ledger.config.annotator_weights
 
     def named(judgement: Judgement) -> Json:
@@ -136,7 +128,7 @@ def row(ledger: Ledger, example: Example) -> Json:
         }
         for annotator, vote in sorted(example.votes.items(), key=lambda each: each[1].source)
     ]
-    return instance_card(example.instance, ledger) | {
+    return {
         "answers": answers,
         "verdict": named(example.consensus),
         "tied": labels.named(ledger.examples.voting.tied(example.votes)),
@@ -148,36 +140,22 @@ def disputed(ledger: Ledger, example: Example) -> frozenset[int]:
     return ledger.labels.current.every & ledger.examples.voting.disputed(example.votes)
 
 
-def _matches(ledger: Ledger, search: Filter) -> Iterator[tuple[int, Example]]:
-    words = search.text.casefold().split()
-    number = ledger.labels.current.by_name.get(search.label or "")
-    for place, example in enumerate(ledger.examples.by_id.values()):
+def _matches(ledger: Ledger, search: Filter) -> Iterator[tuple[Source, str]]:
+    words, number = Words.read(search.words), search.label
+    for id_, example in ledger.examples.by_id.items():
         if not (votes := _votes_of(example, search.annotator)):
             continue
-        if search.disputed:
+        if search.show == "disputed":
             numbers = disputed(ledger, example)
-            if not numbers or (search.label is not None and number not in numbers):
+            if not numbers or (number is not None and number not in numbers):
                 continue
-        elif search.label is not None:
+        elif number is not None:
             implied = search.annotator is None and number in example.consensus.present
             if not implied and not any(number in vote.judgement.present for vote in votes):
                 continue
-        if not words or all(map(_searchable(example.instance).__contains__, words)):
-            yield place, example
+        if not words or words.match(example.instance.to_json()):
+            yield max(vote.source for vote in example.votes.values()), id_
 
 
 def _votes_of(example: Example, annotator: str | None) -> list[Vote]:
     return [vote for name, vote in example.votes.items() if annotator in (None, name or "")]
-
-
-def _searchable(instance: Instance) -> str:
-    named = instance.features if isinstance(instance.features, dict) else None
-    return " ".join(_values([instance.id, instance.text, named, instance.meta])).casefold()
-
-
-def _values(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _values(each)
-    elif value is not None:
-        yield str(value)

@@ -8,16 +8,17 @@ from queue import Empty, Queue
 from typing import Any, Self, TypeVar
 
 from askwise.service.core.instance import Json
+from askwise.service.core.state.budget import Total
 from askwise.service.core.state.config import StreamConfig
 from askwise.service.core.state.entries import Configured
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import AskwiseError, InputError, did_you_mean, quoted
 from askwise.service.messages import Answer
 from askwise.service.oracles.open_queries import OpenQueries
+from askwise.service.oracles.web.file import FileWork
 from askwise.service.oracles.web.forms import AnswersForm, HeldForm, LeaseForm
 from askwise.service.oracles.web.own_model import OwnModel
 from askwise.service.oracles.web.progress import ProgressView
-from askwise.service.oracles.web.search import Searchable
 from askwise.service.oracles.web.suggestions import Suggestions
 from askwise.service.oracles.web.tasks import DESK, Refused, TaskQueue, is_erased, stamp_of
 from askwise.service.serialization.answers import answer_record
@@ -93,8 +94,8 @@ class WebOracle:
         self.answered = self.skipped = 0
         self.stamp = ""  # any thread may read it
         self.score: Json = {}  # only the demo has held-out instances to give one
-        self.rows: Searchable | None = None  # a file's, which are searched in place of the topic
-        self.is_being_fed = False  # more of them are still to be read
+        self.file: FileWork | None = None
+        self.busy: str | None = None  # why requests are turned away for a while
         self.suggestions = Suggestions(OwnModel(self.view))
         # Not a SimpleQueue, whose `get` waits for ever if a signal's handler outlasts the timeout.
         self._jobs: Queue[tuple[Callable[[], Any], Future[Any]]] = Queue()
@@ -115,7 +116,8 @@ class WebOracle:
     def progress(self) -> Future[Json]:
         def report() -> Json:
             queue = self._tasks.counts(self.view.ledger or Ledger())
-            return {"queue": queue, **self._progress.report()}
+            file = {"file": self.file.report()} if self.file else {}
+            return {"queue": queue, **self._progress.report(self.suggestions.model), **file}
 
         return self.submit(report)
 
@@ -144,7 +146,10 @@ class WebOracle:
         It raises InputError to refuse the request, and NotReady to have it sent again.
         """
         future: Future[_Result] = Future()
-        self._jobs.put((job, future))
+        if busy := self.busy:
+            future.set_exception(NotReady(busy))
+        else:
+            self._jobs.put((job, future))
         return future
 
     def publish(self, answers: Sequence[Answer]) -> None:
@@ -175,6 +180,10 @@ class WebOracle:
                 if isinstance(error, AskwiseError) and not isinstance(error, NotReady | InputError):
                     raise  # the broker's trouble, which the loop waits out or stops for
         return self.answered + self.skipped - before
+
+    def drain(self) -> int:
+        """As `step`, for every request that waits now."""
+        return sum(self.step() for _ in range(max(1, self._jobs.qsize())))
 
     def is_idle(self) -> bool:
         ledger = self.view.ledger or Ledger()
@@ -222,7 +231,11 @@ class WebOracle:
             return nothing | {"collecting": self.view.caveat or _STANDING_BY}
         lease = self.suggestions.added_to(self._tasks.lease(ledger, form))
         why_empty = self._why_empty or (None if lease["queries"] else self._who_is_awaited(ledger))
-        return lease | {"why_empty": why_empty} if why_empty else lease
+        news = {
+            "why_empty": why_empty,
+            "work": self.file.standing() if self.file else _work(ledger),
+        }
+        return lease | {name: value for name, value in news.items() if value}
 
     def _answer(self, form: AnswersForm) -> Json:
         ledger, answers, refused = self.ledger, list[Answer](), []
@@ -258,3 +271,10 @@ class WebOracle:
         waiting = f" Waiting for it: {held:,}." if held else ""
         outlook = "answers first, and the queries that need a person will show here."
         return f"{quoted(name)} {outlook}{waiting}"
+
+
+def _work(ledger: Ledger) -> Json | None:
+    """Only a total ends. A share or a rate goes on with the stream."""
+    totals = [limit.count for limit in ledger.account.limits if isinstance(limit, Total)]
+    done = ledger.account.spent - len(ledger.pending)
+    return {"done": done, "total": max(min(totals), ledger.account.spent)} if totals else None

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from importlib.resources import files
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, ValidationError
 
 from askwise.service.core.instance import Json
@@ -16,14 +16,17 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.errors import AskwiseError, InputError, explain
 from askwise.service.http import Page, bearer_check, read_body
 from askwise.service.oracles.web import history
-from askwise.service.oracles.web.cards import label_set
+from askwise.service.oracles.web.file import FileWork
 from askwise.service.oracles.web.finding import Finds, add_label, is_findable
 from askwise.service.oracles.web.forms import (
     AnswersForm,
     ExampleForm,
+    Filter,
+    GuidelinesForm,
     HeldForm,
     LabelForm,
     LeaseForm,
+    MoreForm,
     SearchForm,
 )
 from askwise.service.oracles.web.guard import Guard
@@ -61,9 +64,6 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
     >>> transport.close()
     >>> folder.cleanup()
     """
-    app = FastAPI(openapi_url=None)
-    app.middleware("http")(Guard(any_host=settings.web_token is not None))
-    checks = [Depends(bearer_check(settings.web_token))] if settings.web_token else []
 
     async def same_stream(request: Request) -> None:
         """A page names the stream that it shows, since its address may serve another by now."""
@@ -71,8 +71,18 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
         if shown is not None and shown != (await result(oracle.identity()))["identity"]:
             raise HTTPException(409, "this address now serves another stream")
 
-    checks.append(Depends(same_stream))
-    app.include_router(_api(oracle, settings), prefix="/api", dependencies=checks)
+    api = APIRouter(dependencies=[Depends(same_stream)])
+    api.include_router(_api(oracle, settings))
+    api.include_router(_file_api(oracle, settings))
+    return page_app(api, settings)
+
+
+def page_app(api: APIRouter, settings: Settings) -> FastAPI:
+    """The page's files, with `api` behind the token."""
+    app = FastAPI(openapi_url=None)
+    app.middleware("http")(Guard(any_host=settings.web_token is not None))
+    checks = [Depends(bearer_check(settings.web_token))] if settings.web_token else []
+    app.include_router(api, prefix="/api", dependencies=checks)
     page = Page(files(__package__) / "page")
 
     @app.get("/{name:path}")
@@ -83,7 +93,7 @@ def web_app(oracle: WebOracle, settings: Settings) -> FastAPI:
 
 
 def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
-    api, finds = APIRouter(), Finds(oracle.transport, oracle.topics.labels, oracle.view)
+    api, finds = APIRouter(), Finds(oracle.transport, oracle.topics.labels)
     turn = asyncio.Lock()
 
     def post(path: str, form: type[_Form], job: Callable[[_Form], Json]) -> None:
@@ -94,13 +104,17 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
             given = await read_form(request, form, settings)
             return await outcome(oracle.submit(partial(job, given)))
 
-    def past_answers(form: history.Filter) -> Json:
-        ledger = oracle.view.ledger
-        return history.search(ledger, form) if ledger else {"caveat": oracle.view.caveat}
+    def rows(form: Filter) -> Json:
+        if (ledger := oracle.view.ledger) is None:
+            return {"caveat": oracle.view.caveat}
+        return history.listing(ledger, form, oracle.file.results if oracle.file else None)
 
     def correct(form: history.Correction) -> Json:
         oracle.publish([history.correction(oracle.ledger, form)])
-        return history.refresh(oracle.ledger, history.Shown(ids=[form.id]))
+        return {}
+
+    def example(form: ExampleForm) -> Json:
+        return finds.answer(shown_ledger(), form, oracle.file.results if oracle.file else None)
 
     def shown_ledger() -> Ledger:
         """Searching is not tried again by the page, so it is told why not."""
@@ -112,27 +126,15 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
         """On a thread and a connection of its own, so that no annotator waits for it."""
         words = Words.read(form.words)
         search = Search(InstanceReader.of(settings), words, partial(is_findable, ledger))
-        if oracle.rows is not None:
-            search.run_on(oracle.rows, form.left)
-        else:
-            with connect(settings, create=False) as transport:
-                search.run(transport, oracle.topics.instances, form.left)
+        with connect(settings, create=False) as transport:
+            search.run(transport, oracle.topics.instances, form.left)
         return search
-
-    def report(search: Search) -> Json:
-        found = finds.report(shown_ledger(), search)
-        if oracle.is_being_fed:
-            found["caveats"].append(
-                "The file is still being read, so later rows were not searched."
-            )
-        return found
 
     post("/suggestions", ShownForm, oracle.suggestions.of)
     post("/erased", HeldForm, oracle.erased)
-    post("/history/search", history.Filter, past_answers)
-    post("/history/rows", history.Shown, lambda form: history.refresh(oracle.ledger, form))
-    post("/history/corrections", history.Correction, correct)
-    post("/examples", ExampleForm, lambda form: finds.answer(shown_ledger(), form))
+    post("/rows", Filter, rows)
+    post("/corrections", history.Correction, correct)
+    post("/examples", ExampleForm, example)
 
     @api.get("/identity")
     async def identity() -> Response:
@@ -140,10 +142,9 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
 
     @api.get("/about")
     async def about() -> Response:
-        allows = {"new_labels": True} if settings.web_allow_new_labels else {}
-        return JSONResponse(
-            {"stream": settings.name, "descriptions": settings.label_descriptions} | allows
-        )
+        has = {"new_labels": settings.web_allow_new_labels, "file": oracle.file is not None}
+        named = {"stream": settings.name, "descriptions": settings.label_descriptions}
+        return JSONResponse(named | {name: True for name in has if has[name]})
 
     @api.get("/stamp")
     async def stamp() -> Response:
@@ -165,9 +166,10 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
     async def score() -> Response:
         return JSONResponse(oracle.score)
 
-    @api.get("/labels")
-    async def labels() -> Response:
-        return await outcome(oracle.submit(lambda: label_set(shown_ledger())))
+    @api.get("/guidelines")
+    async def guidelines() -> Response:
+        text = oracle.file.guidelines if oracle.file else settings.llm.instructions
+        return JSONResponse({"text": text})
 
     @api.post("/labels")
     async def add(request: Request) -> Response:
@@ -194,7 +196,40 @@ def _api(oracle: WebOracle, settings: Settings) -> APIRouter:
             raise HTTPException(422 if isinstance(error, InputError) else 503, str(error)) from None
         finally:
             turn.release()
-        return await outcome(oracle.submit(partial(report, done)))
+        return await outcome(oracle.submit(lambda: finds.report(shown_ledger(), done)))
+
+    return api
+
+
+def _file_api(oracle: WebOracle, settings: Settings) -> APIRouter:
+    api = APIRouter()
+
+    def file() -> FileWork:
+        if oracle.file is None:
+            raise InputError("this needs a file, as under `askwise label`")
+        return oracle.file
+
+    def guide(form: GuidelinesForm) -> None:
+        if file().guidelines not in (form.before, form.text):
+            raise InputError("someone has changed them meanwhile; copy yours, and open them again")
+        file().guide(form.text)
+
+    @api.post("/guidelines")
+    async def guidelines(request: Request) -> Json:
+        form = await read_form(request, GuidelinesForm, settings)
+        await result(oracle.submit(partial(guide, form)))
+        return {}
+
+    @api.post("/more")
+    async def more(request: Request) -> Json:
+        form = await read_form(request, MoreForm, settings)
+        await result(oracle.submit(lambda: file().go_on(form.answers)))
+        return {}
+
+    @api.get("/download/{what}")
+    async def download(what: Literal["file", "report"]) -> Response:
+        path = await result(oracle.submit(lambda: file().written(what == "report")), None)
+        return FileResponse(path, filename=path.name, media_type="application/octet-stream")
 
     return api
 
@@ -210,10 +245,10 @@ async def outcome(work: Future[Json]) -> Response:
     return JSONResponse(await result(work))
 
 
-async def result(work: Future[_Result]) -> _Result:
+async def result(work: Future[_Result], patience: float | None = _PATIENCE_SECONDS) -> _Result:
     """The page sends a request again after a 503, and gives it up after a 422."""
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(work), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(work), patience)
     except TimeoutError:
         raise HTTPException(503, "the broker is not answering") from None
     except InputError as error:

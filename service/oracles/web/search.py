@@ -1,4 +1,4 @@
-"""One bounded search for words in the instances topic or a file, from the end backwards."""
+"""One bounded search for words in the instances topic, from the end backwards."""
 
 import re
 import time
@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
@@ -46,34 +46,36 @@ class Words:
         """Quotes keep a phrase together, and a minus before a term rules it out."""
         terms = [(minus, plain(phrase or word)) for minus, phrase, word in _TERM.findall(typed)]
         wanted = tuple(term for minus, term in terms if term and not minus)
-        if not wanted:
-            raise InputError("give a word to search for")
         return Words(wanted, tuple(term for minus, term in terms if term and minus))
+
+    def __bool__(self) -> bool:
+        return bool(self.wanted or self.unwanted)
+
+    def match(self, instance: Json) -> bool:
+        """By its `meta` too. An id matches only whole, as a made-up one has letters by chance."""
+        if self.wanted == (plain(str(instance["id"])),):
+            return True
+        meta = _strings(instance.get("meta"), numbers=True)
+        return self.are_in(" \0 ".join([searched_text(instance, numbers=True), *meta]))
 
     def are_in(self, text: str) -> bool:
         has = plain(text).__contains__
         return all(map(has, self.wanted)) and not any(map(has, self.unwanted))
 
 
-def searched_text(instance: Json) -> str:
+def searched_text(instance: Json, numbers: bool = False) -> str:
     """Its text, and the strings among its named features. It may not have been checked yet."""
     features = instance.get("features")
     parts = [instance.get("text"), features if isinstance(features, dict) else None]
-    return " \0 ".join(_strings(parts))  # no phrase runs from one into the next
+    return " \0 ".join(_strings(parts, numbers))  # no phrase runs from one into the next
 
 
-def _strings(value: object, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
+def _strings(value: object, numbers: bool, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, str) or (numbers and isinstance(value, int | float)):
+        yield str(value)
     elif isinstance(value, dict | list) and depth <= MAX_DEPTH:
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item, depth + 1)
-
-
-class Searchable(Protocol):
-    def __len__(self) -> int: ...
-
-    def backwards(self, places: range) -> Iterator[tuple[int, bytes]]: ...
+            yield from _strings(item, numbers, depth + 1)
 
 
 class Found(NamedTuple):
@@ -89,6 +91,8 @@ class Search:
         self, reader: InstanceReader, words: Words, is_waiting: Callable[[Instance, int], bool]
     ) -> None:
         """`is_waiting` is given an instance and its record's timestamp."""
+        if not words.wanted:
+            raise InputError("give a word to search for")
         self._reader, self._words, self._is_waiting = reader, words, is_waiting
         self._deadline = time.monotonic() + MOST_SECONDS
         self._bytes = 0
@@ -113,16 +117,6 @@ class Search:
                 self._read(reading)
                 self.left += [(p, rest.start, rest.stop) for p, rest in reading.left.items()]
             width *= _WIDENING
-
-    def run_on(self, rows: Searchable, spans: Sequence[Span] | None = None) -> None:
-        """As `run`, with each row for a record, and its place for the offset."""
-        now = time.time_ns() // 1_000_000
-        for _, start, stop in [(0, 0, len(rows))] if spans is None else spans:
-            for place, value in rows.backwards(range(start, stop)):
-                if self._is_spent():
-                    self.left.append((0, start, place + 1))
-                    break
-                self._look_in(Record("", 0, place, now, None, value))
 
     def _is_spent(self) -> bool:
         is_late = time.monotonic() >= self._deadline

@@ -105,7 +105,14 @@ class Task:
         answer = self._skip(said) if said.skip else self._step(said, holds)
         if answer and not self.is_open and said.corrected not in (None, self.corrected):
             raise Refused("was corrected meanwhile, so it needs another look")
+        if answer and said.first and self._replaces_own(said):
+            raise Refused("was answered by you in another tab or sitting, and that answer stands")
         return answer
+
+    def _replaces_own(self, said: AnswerForm) -> bool:
+        if self.is_open:
+            return isinstance(said.labels, dict) and self._judged(said).judged <= self.own.judged
+        return self.has_replied
 
     def _step(self, said: AnswerForm, holds: bool) -> Answer | None:
         ledger, step, others = self._ledger, self._judged(said), self.others

@@ -22,7 +22,9 @@ function leave() {
   return new Promise(() => {});
 }
 
-export async function request(path, body, options = {}) {
+export const request = async (...given) => (await send(...given)).json();
+
+export async function send(path, body, options = {}) {
   const token = sessionStorage.getItem("token");
   const headers = { "Content-Type": "application/json" };
   if (stream) headers["Askwise-Stream"] = stream;
@@ -35,7 +37,7 @@ export async function request(path, body, options = {}) {
     signal: AbortSignal.timeout(PATIENCE_MS),
     ...options,
   });
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   if (response.status === 409) return leave();
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   const problem = await response.json().catch(() => ({}));
@@ -43,6 +45,6 @@ export async function request(path, body, options = {}) {
 }
 
 // The cause, as the end of a sentence.
-export const explain = (error) => (error instanceof Refused ? error.message : "the oracle cannot be reached").replace(/\.?$/, ".");
+export const explain = (error) => (error instanceof Refused ? error.message : "askwise has stopped, or cannot be reached").replace(/\.?$/, ".");
 
 export const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));

@@ -7,12 +7,13 @@ import { $, el, main, notify } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { onErasure } from "./erasures.js";
 import { frame, UNDO_DEPTH } from "./frame.js";
-import { allowAGlance, unseen } from "./glance.js";
+import { present, unseen } from "./glance.js";
 import { newLabelButton } from "./new-label.js";
 import { Picker } from "./picker.js";
 import { fault, isSingle, nothingTicked, Objection } from "./rules.js";
 
 const HELD = 2; // the one on show, and the next
+const SCROLL_PIXELS = 80;
 const REVISITING = "Your earlier answer stands until you save another. Skip withdraws it.";
 const HAS_MOUSE = matchMedia("(pointer: fine)").matches; // a phone's keyboard would cover the text
 
@@ -59,6 +60,10 @@ export class ByInstance {
     return $("instance").hidden ? null : this.#picker;
   }
 
+  get shown() {
+    return this.#current && !$("instance").hidden ? [this.#current] : [];
+  }
+
   forget() {
     this.#clear();
     this.#done = [];
@@ -87,7 +92,7 @@ export class ByInstance {
     if (this.#picker.searchable && HAS_MOUSE) this.#picker.search({ preventScroll: true });
     else main.focus({ preventScroll: true });
     scrollTo(0, 0);
-    allowAGlance();
+    present();
   }
 
   follow(changes) {
@@ -98,7 +103,18 @@ export class ByInstance {
     $("save").click();
   }
 
+  // Returns whether the text had further to go.
+  scroll(step) {
+    const text = $("query").querySelector(".content");
+    const before = text?.scrollTop;
+    text?.scrollBy(0, step * SCROLL_PIXELS);
+    return before !== text?.scrollTop;
+  }
+
   save() {
+    const query = this.#current;
+    // Choosing a single label is the whole answer.
+    if (!this.#picker.settle() || query !== this.#current) return;
     const labels = this.#picker.ticked;
     if (labels.length) this.#answer({ labels });
     else notify(nothingTicked(this.#current.rules));

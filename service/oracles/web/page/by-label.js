@@ -6,13 +6,14 @@ import { $, checkbox, el, main, moveFocus, notify } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { onErasure } from "./erasures.js";
 import { frame, UNDO_DEPTH } from "./frame.js";
-import { allowAGlance } from "./glance.js";
+import { present } from "./glance.js";
 import { digitOf, DIGITS } from "./keys.js";
 import { same, ticket } from "./query.js";
 import { fault, implied, Objection } from "./rules.js";
 import { matching } from "./typing.js";
 
 const BATCH = DIGITS;
+const LINE_PIXELS = 12; // of a text, that must be above the footer for it to count as seen
 
 const lacks = (query, label) => query.label_set.includes(label) && !query.judged.has(label) && !query.implied.has(label);
 const isWhole = (query) => !query.label_set.some((name) => lacks(query, name));
@@ -24,9 +25,10 @@ export class ByLabel {
   #drafts;
   #label = null;
   #lastNames = [];
-  #page = null; // { label, rows: [{ query, ticked, skipped }] }
+  #page = null; // { label, rows: [{ query, ticked, skipped, seen }] }
   #done = [];
   #objection = new Objection();
+  #sight = null;
 
   constructor(session) {
     this.#session = session;
@@ -44,6 +46,10 @@ export class ByLabel {
         session.sync();
       },
     );
+  }
+
+  get shown() {
+    return this.#page?.rows.map((row) => row.query) ?? [];
   }
 
   forget() {
@@ -96,7 +102,7 @@ export class ByLabel {
   }
 
   save() {
-    if (!this.#page) return;
+    if (!this.#page || this.#showUnseen()) return;
     const { label, rows } = this.#page;
     const after = ({ query, ticked }) => new Map(query.judged).set(label, ticked);
     const wrong = rows.filter((row) => !row.skipped && fault(row.query.rules, after(row)));
@@ -106,11 +112,12 @@ export class ByLabel {
     if (this.#drafts.step?.label === label) this.#drafts.step = null;
     const said = ({ query, ticked, skipped }) => {
       const withdraw = query.own.has(label) ? label : null;
+      const first = !query.revisited && !withdraw;
       this.#drafts.discard(query, label);
       if (!skipped) for (const each of [query.own, query.judged]) each.set(label, ticked);
       else if (withdraw) for (const each of [query.own, query.judged]) each.delete(label);
       query.implied = implied(query.rules, query.judged);
-      return skipped ? { skip: true, keep: true, withdraw } : { labels: Object.fromEntries([[label, ticked]]), confirmed: wrong.some((row) => row.query === query) };
+      return skipped ? { skip: true, keep: true, withdraw } : { labels: Object.fromEntries([[label, ticked]]), first, confirmed: wrong.some((row) => row.query === query) };
     };
     const answers = rows.map((row) => [row.query, said(row)]);
     notify("");
@@ -124,6 +131,7 @@ export class ByLabel {
   }
 
   none() {
+    if (this.#showUnseen()) return;
     for (const row of this.#page.rows) row.ticked = false;
     this.save();
   }
@@ -215,8 +223,27 @@ export class ByLabel {
   #show(page) {
     this.#page = page;
     $("batch").replaceChildren(...(page?.rows ?? []).map((row, place) => this.#card(row, place)));
+    this.#watch(page?.rows ?? []);
     if (page) this.#ask(page.label);
     else if (!$("stay").checked) this.#label = null;
+  }
+
+  #watch(rows) {
+    const rowOf = new Map([...$("batch").querySelectorAll(".content")].map((text, place) => [text, rows[place]]));
+    const note = (entries) => entries.forEach(({ target, isIntersecting }) => (rowOf.get(target).seen ||= isIntersecting));
+    this.#sight?.disconnect();
+    this.#sight = new IntersectionObserver(note, { rootMargin: `0px 0px -${$("actions").offsetHeight + LINE_PIXELS}px 0px` });
+    for (const text of rowOf.keys()) this.#sight.observe(text);
+  }
+
+  // A save answers the whole batch, which may be longer than the screen.
+  #showUnseen() {
+    const place = this.#page.rows.findIndex((row) => !row.seen);
+    if (place < 0) return false;
+    $("batch").children[place].scrollIntoView({ block: "start" });
+    notify("Not saved yet: look at these too, and then save.");
+    present();
+    return true;
   }
 
   #ask(label) {
@@ -228,7 +255,7 @@ export class ByLabel {
     $("jump-names").replaceChildren(...names.map((value) => el("option", { value })));
     this.escape();
     scrollTo(0, 0);
-    allowAGlance();
+    present();
   }
 
   #keepDraft({ query, ticked }) {

@@ -31,7 +31,7 @@ export const heading = (query) => [
 // With `label`, only that label's words are marked. From now on the query keeps its suggestions.
 export function content(query, label) {
   keepAsSeen(query);
-  const text = query.text && el("p", { class: "text", dir: "auto" }, query.text);
+  const text = query.text && el("p", { class: "text" }, query.text);
   const fields = query.fields.length > 0 && pairs(query.fields);
   const passages = new Map(query.fields.map(([name], place) => [name, fields.children[2 * place + 1]]));
   if (text) passages.set(null, text);

@@ -15,7 +15,14 @@ export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const main = document.querySelector("main");
+export const hasFile = () => document.body.classList.contains("file");
 export const badge = (text, kind = "") => el("span", { class: `badge ${kind}` }, text);
+
+// So that a selection stays, and a screen reader does not say the same again.
+export function replaceIfOther(node, ...children) {
+  const twin = filled(node.cloneNode(), {}, children);
+  if (!twin.isEqualNode(node)) node.replaceChildren(...twin.childNodes);
+}
 
 export function button(text, onClick, attributes = {}) {
   const node = el("button", { type: "button", ...attributes }, text);

@@ -1,4 +1,5 @@
-// Ticks that are not saved yet. The tab keeps them for each annotator, for both ways of annotating.
+// Ticks that are not saved yet. The tab keeps them for each annotator, for every screen.
+// They go by the labels' numbers, so they follow a rename.
 
 import { onErasure } from "./erasures.js";
 import { keep, recall } from "./storage.js";
@@ -32,23 +33,17 @@ export class Drafts {
 
   // From label names to whether they are ticked.
   of(query) {
-    return new Map(this.#read(...partsOf(query)));
+    const ticks = new Map(this.#read(...partsOf(query)));
+    return new Map(query.label_set.map((name, at) => [name, ticks.get(query.numbers[at])]).filter(([, ticked]) => ticked !== undefined));
   }
 
   tick(query, ticks) {
-    this.#write([...new Map([...this.of(query), ...ticks])], ...partsOf(query));
+    this.#keep(query, [...new Map([...this.of(query), ...ticks])]);
   }
 
   // Of one label, or else of all.
   discard(query, label) {
-    const left = [...this.of(query)].filter(([name]) => label !== undefined && name !== label);
-    this.#write(left.length ? left : null, ...partsOf(query));
-  }
-
-  // `renames` has the present name of each label that is not retired.
-  rename(query, renames) {
-    const ticks = [...this.of(query)].filter(([name]) => renames.has(name)).map(([name, ticked]) => [renames.get(name), ticked]);
-    this.#write(ticks.length ? ticks : null, ...partsOf(query));
+    this.#keep(query, [...this.of(query)].filter(([name]) => label !== undefined && name !== label));
   }
 
   // The step by label that is under way: { label, stay, skipped }, or nothing.
@@ -58,6 +53,11 @@ export class Drafts {
 
   set step(step) {
     this.#write(step);
+  }
+
+  #keep(query, ticks) {
+    const numbers = new Map(query.label_set.map((name, at) => [name, query.numbers[at]]));
+    this.#write(ticks.length ? ticks.map(([name, ticked]) => [numbers.get(name), ticked]) : null, ...partsOf(query));
   }
 
   #key(parts) {

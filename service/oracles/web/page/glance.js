@@ -1,9 +1,11 @@
 // Nobody can have read what came up an instant ago: a press that soon was meant for what went before.
 
-import { $ } from "./dom.js";
+import { $, main } from "./dom.js";
 
 const GLANCE_MS = 300;
+const SWAP_MS = 10_000; // after a loss, for which keys may still be meant for what was lost
 let timer;
+let loss = null;
 
 export const ANSWER_BUTTONS = ["skip", "none", "save"].map($);
 
@@ -14,6 +16,26 @@ export function allowAGlance() {
   clearTimeout(timer);
   timer = setTimeout(hold, GLANCE_MS, false);
 }
+
+// Says why what was on show has gone without an answer.
+export const noteLoss = (why) => (loss = why && { why, at: Date.now() });
+
+// For a query or a batch that comes up. If it takes the place of a lost one, no key for answering dismisses the warning.
+export function present() {
+  allowAGlance();
+  if (loss && Date.now() - loss.at < SWAP_MS) {
+    $("swapped-why").textContent = loss.why;
+    $("swapped").showModal();
+    $("swapped").focus();
+  }
+  loss = null;
+}
+
+$("close-swapped").addEventListener("click", () => $("swapped").close());
+$("swapped").addEventListener("close", () => {
+  main.focus({ preventScroll: true });
+  allowAGlance();
+});
 
 export const unseen = () => $("save").getAttribute("aria-disabled") === "true";
 

@@ -1,6 +1,7 @@
 // The keyboard. A button with `data-key` is pressed by that key. The rest goes to the first of these that has a
 // use for it: the `picker` on show, the form that has the focus, and the view. They may have the methods `enter`,
-// `escape`, `arrow`, `digit`, `search`, and `typeAhead`, which says whether it has moved the focus to a search box.
+// `escape`, `arrow`, `space`, `digit`, `search`, and `typeAhead`, which says whether it has moved the focus to a search box.
+// The view's `scroll` gets Up and Down first, while no label has the focus.
 // `choose` takes a digit even from that box.
 
 export const DIGITS = 9;
@@ -39,7 +40,13 @@ function action(event, view) {
   };
   if (key === "Enter") return target.matches("a, button, summary, textarea, form *") ? null : use("enter");
   if (key === "Escape") return use("escape");
-  if (key in ARROWS) return browserWantsArrow(event) ? null : use("arrow", ARROWS[key]);
+  if (key in ARROWS) {
+    if (browserWantsArrow(event)) return null;
+    const move = use("arrow", ARROWS[key]);
+    const mayScroll = view.scroll && /Up|Down/.test(key) && !target.matches("[type=checkbox]") && !target.value;
+    return mayScroll ? () => view.scroll(ARROWS[key]) || move?.() : move;
+  }
+  if (key === " " && target.matches(".find")) return use("space");
   if (altKey) return shortcut(event);
   const chosen = /^[1-9]$/.test(key) && use("choose", key - 1);
   if (target.matches(FIELDS)) return target.matches(".find") ? chosen : null;
@@ -51,10 +58,13 @@ function action(event, view) {
   return form && isText(event) ? null : shortcut(event);
 }
 
+// Safari ends the composition before the Enter that confirms it, which only the old code then tells.
+const isComposing = ({ isComposing, key, keyCode }) => isComposing || (key === "Enter" && keyCode === 229);
+
 export function listenToKeys(currentView) {
   addEventListener("keydown", (event) => {
     const view = currentView();
-    if (!view || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.isComposing) return;
+    if (!view || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || isComposing(event)) return;
     const act = action(event, view);
     if (!act) return;
     event.preventDefault();

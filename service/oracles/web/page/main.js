@@ -7,14 +7,15 @@ import { followScore } from "./demo-score.js";
 import { useOwnDescriptions } from "./descriptions.js";
 import { $, button, counted, main } from "./dom.js";
 import { followErasures, onErasure } from "./erasures.js";
+import { showFirstScreen } from "./first-screen.js";
 import { enableButtons } from "./frame.js";
-import { ANSWER_BUTTONS, once, unseen } from "./glance.js";
-import { History } from "./history.js";
+import { ANSWER_BUTTONS, noteLoss, once, unseen } from "./glance.js";
+import { offerGuidelines } from "./guidelines.js";
 import { listenToKeys } from "./keys.js";
 import { allowNewLabels } from "./new-label.js";
 import { strandedAnswers } from "./outbox.js";
 import { Progress } from "./progress.js";
-import { Search } from "./search.js";
+import { Results } from "./results.js";
 import { Session } from "./session.js";
 import { belongTo, stream } from "./storage.js";
 
@@ -22,8 +23,7 @@ const session = new Session();
 const views = {
   instance: new ByInstance(session),
   label: new ByLabel(session),
-  history: new History(session),
-  search: new Search(session),
+  results: new Results(session),
   progress: new Progress(),
 };
 const idle = { refresh() {} };
@@ -34,6 +34,8 @@ onErasure(
   () => [...undone.values()].flat(),
   (isErased) => undone.forEach((queries, view) => undone.set(view, queries.filter((query) => !isErased(query)))),
 );
+
+const viewInAddress = () => (Object.hasOwn(views, location.hash.slice(1)) ? location.hash.slice(1) : "instance");
 
 function forget(view) {
   view.forget?.();
@@ -56,9 +58,10 @@ function show(name, { optional = false } = {}) {
   enableButtons(false, false);
   $("actions").hidden = !current?.save;
   document.body.dataset.view = name ?? "";
+  noteLoss(null);
   current?.resume?.();
   session.serve(current ?? idle, undone.get(current));
-  if (name) sessionStorage.setItem("view", name);
+  if (name && name !== viewInAddress()) history.pushState(null, "", `#${name}`);
   (name ? main : $("name")).focus();
   current?.open?.();
 }
@@ -79,11 +82,14 @@ async function identify(name) {
 async function start(annotator) {
   try {
     const about = await request("about");
-    await identify(about.stream);
-    useOwnDescriptions(about.descriptions);
-    allowNewLabels(about.new_labels, session);
     $("stream").textContent = about.stream;
     document.title = `${about.stream} · askwise`;
+    if (about.first_screen) return showFirstScreen(about.stream, about.first_screen);
+    await identify(about.stream);
+    document.body.classList.toggle("file", Boolean(about.file));
+    useOwnDescriptions(about.descriptions);
+    allowNewLabels(about.new_labels, session);
+    await offerGuidelines();
   } catch (error) {
     const needsToken = error.status === 401;
     const wrongToken = sessionStorage.getItem("token") ? "That token is not the right one." : "";
@@ -93,10 +99,11 @@ async function start(annotator) {
   }
   if (!annotator) return show(null);
   if (annotator !== session.annotator) Object.values(views).forEach(forget);
-  localStorage.setItem("annotator", annotator);
+  // The tab keeps its own name. A new tab starts from the latest.
+  for (const storage of [sessionStorage, localStorage]) storage.setItem("annotator", annotator);
   $("welcome-error").textContent = "";
   $("who").textContent = session.annotator = annotator;
-  show(sessionStorage.getItem("view") ?? "instance");
+  show(viewInAddress());
 }
 
 $("welcome").addEventListener("submit", (event) => {
@@ -111,12 +118,15 @@ addEventListener("unauthorized", () => {
 for (const tab of $("views").children) {
   tab.addEventListener("click", () => current === views[tab.dataset.view] || show(tab.dataset.view));
 }
+addEventListener("popstate", () => current && current !== views[viewInAddress()] && show(viewInAddress()));
+// After a click, Enter must still save.
+main.addEventListener("click", ({ target, detail }) => detail && target.matches(".content summary") && target.closest(".content").focus({ preventScroll: true }));
 $("undo").addEventListener("click", () => current.undo());
 for (const each of ANSWER_BUTTONS) each.addEventListener("click", once(() => unseen() || current[each.id]()));
 $("who").addEventListener("click", () => show(null, { optional: true }));
 $("cancel").addEventListener("click", () => {
   $("name").value = session.annotator;
-  show(sessionStorage.getItem("view"));
+  show(viewInAddress());
 });
 $("welcome").addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !$("cancel").hidden) $("cancel").click();
@@ -128,5 +138,5 @@ followScore();
 followErasures();
 listenToKeys(() => current);
 
-$("name").value = localStorage.getItem("annotator") ?? "";
+$("name").value = sessionStorage.getItem("annotator") ?? localStorage.getItem("annotator") ?? "";
 start($("name").value);

@@ -6,11 +6,13 @@ import { isSingle, toggled } from "./rules.js";
 import { matching } from "./typing.js";
 
 const MOST_SHOWN = 60;
+const IS_NARROW = matchMedia("(max-width: 760px)");
 
 export class Picker {
   #find = el("input", { class: "find", placeholder: "Type to find a label", "aria-label": "Find a label", autocomplete: "off", spellcheck: false });
   #chips = el("div", { class: "chips", role: "group", "aria-label": "Ticked labels", "aria-live": "polite" });
-  #finder = el("div", { class: "finder" }, this.#find, this.#chips);
+  #clear = button("Untick all", () => this.#untickAll(), { class: "quiet" });
+  #finder = el("div", { class: "finder" }, this.#find, el("div", { class: "ticked" }, this.#chips, this.#clear));
   #rows = el("div", { class: "options", role: "group", "aria-label": "Labels" });
   #more = el("p", { class: "more muted" });
   node = el("div", { class: "picker", tabindex: -1 }, this.#finder, this.#rows, this.#more);
@@ -22,11 +24,15 @@ export class Picker {
   #ordered = [];
   #shown = [];
   #cursor = 0;
+  #hasMoved = false; // the cursor, since the last letter
 
   // With `answering`, choosing a single label is the whole answer. It has the methods `isReady` and `save`.
   constructor(onChange, answering) {
     [this.#onChange, this.#answering] = [onChange, answering];
-    this.#find.addEventListener("input", () => this.#list());
+    this.#find.addEventListener("input", () => {
+      this.#list();
+      if (IS_NARROW.matches) this.node.scrollIntoView({ block: "start" }); // or the footer would hide the matches
+    });
   }
 
   // From each label's name to whether it is ticked, in the order in which they were offered.
@@ -46,7 +52,9 @@ export class Picker {
   get keys() {
     const always = { digit: (place) => this.#toggle(this.#shown[place]), typeAhead: () => this.searchable && this.search() };
     if (!this.#searching) return { ...always, choose: this.#numbered && always.digit, arrow: (step) => moveFocus(this.#rows, step) };
-    return { ...always, arrow: (step) => this.#moveCursor(step), enter: () => this.#takeMatch(), escape: () => this.#clearSearch() };
+    // A space may be part of a name, until the arrows have chosen a match.
+    const space = this.#hasMoved && (() => this.#takeMatch());
+    return { ...always, space, arrow: (step) => this.#moveCursor(step), enter: () => this.#takeMatch(), escape: () => this.#clearSearch() };
   }
 
   // `labels` are [{ name, description, hint, weight }], of which the last two may be missing. The ticks stay.
@@ -68,6 +76,13 @@ export class Picker {
     this.#ticked = new Set(ticked);
     this.#find.value = "";
     this.offer(labels, rules);
+  }
+
+  // Before a save: ticks the highlighted match. Returns false if what is typed matches nothing.
+  settle() {
+    if (this.#searching && this.#shown.length) this.#takeMatch();
+    else if (this.#searching) return !this.search();
+    return true;
   }
 
   // Returns true, for type-ahead.
@@ -98,7 +113,15 @@ export class Picker {
     else this.#toggle(match);
   }
 
+  #untickAll() {
+    this.#ticked.clear();
+    this.#onChange();
+    this.node.focus({ preventScroll: true });
+    this.#mark();
+  }
+
   #moveCursor(step) {
+    this.#hasMoved = true;
     this.#cursor = Math.max(0, Math.min(this.#cursor + step, this.#shown.length - 1));
     this.#mark();
     this.#rows.children[this.#cursor]?.scrollIntoView({ block: "nearest" });
@@ -111,6 +134,7 @@ export class Picker {
     if (answering && !answering.isReady()) return this.#mark();
     this.#ticked = single ? new Set([label.name]) : toggled(this.#rules, this.#ticked, label.name);
     this.#onChange();
+    if (answering && this.#searching) this.#clearSearch();
     if (answering) return answering.save();
     if (!this.#searching) return this.#mark();
     this.#clearSearch();
@@ -121,7 +145,7 @@ export class Picker {
     const matches = this.#searching ? matching(this.#ordered, this.#find.value) : this.#ordered;
     const hidden = matches.length - MOST_SHOWN;
     this.#shown = matches.slice(0, MOST_SHOWN);
-    this.#cursor = 0;
+    [this.#cursor, this.#hasMoved] = [0, false];
     const keyed = !this.searchable || this.#numbered ? DIGITS : 0;
     this.#rows.replaceChildren(...this.#shown.map((label, place) => this.#row(label, place < keyed && place + 1)));
     this.#rows.scrollTop = 0;
@@ -147,6 +171,7 @@ export class Picker {
     });
     const offered = this.judged;
     this.#chips.replaceChildren(...[...this.#ticked].filter((name) => offered.has(name)).map((name) => this.#chip(name)));
+    this.#clear.hidden = !this.#chips.children.length;
   }
 
   #chip(name) {

@@ -1,9 +1,10 @@
 // The queries that this page holds on lease, kept in step with the stream.
 
 import { explain, request } from "./api.js";
-import { $, notify, number } from "./dom.js";
-import { Drafts } from "./drafts.js";
+import { $, notify, number, replaceIfOther } from "./dom.js";
+import { showWork } from "./ending.js";
 import { onErasure } from "./erasures.js";
+import { noteLoss } from "./glance.js";
 import { Outbox } from "./outbox.js";
 import { same, ticket, unpacked, update } from "./query.js";
 import { followSuggestions, freshened } from "./suggestions.js";
@@ -12,7 +13,7 @@ const TICK_MS = 1000;
 const RENEW_MS = 5000;
 
 const whyLost = (query) =>
-  query.sent ? "What you saved stands. The remaining labels are with someone else." : "That query has gone to someone else.";
+  query.sent ? "What you saved stands. The remaining labels are with someone else." : "That one has been answered, or has gone to someone else.";
 
 const tally = ({ answered, skipped, open, half_judged: begun }) =>
   [`${number(answered)} by you`, skipped && `${number(skipped)} skipped`, `${number(open)} in the queue`, begun && `${number(begun)} half judged`]
@@ -23,10 +24,9 @@ export class Session {
   queries = [];
   annotator = null;
   news = null; // the oracle's latest reply, unless another is awaited
-  trouble = false;
+  trouble = null; // the error, while the oracle gives no reply
   #seat = sessionStorage.getItem("seat") ?? crypto.getRandomValues(new Uint32Array(3)).join("-");
   #outbox = new Outbox((refused) => this.#delivered(refused));
-  #drafts = new Drafts(this);
   #answered = []; // since the lease under way was asked for
   #wasRefused = false;
   #stamp = null;
@@ -70,6 +70,7 @@ export class Session {
       revision: query.revision,
       corrected: query.corrected,
       digest: query.digest,
+      first: !query.revisited,
       ...(said.skip && { keep: !query.revisited }),
       ...said,
     }));
@@ -98,8 +99,7 @@ export class Session {
     try {
       while (this.#again) await this.#exchange();
     } catch (error) {
-      $("trouble").textContent = `Trying again: ${explain(error)}`;
-      this.#setTrouble(true);
+      this.#setTrouble(error);
       if (this.#view?.save) this.#view.refresh();
     }
     this.#syncing = false;
@@ -117,7 +117,7 @@ export class Session {
   async #watch() {
     if (this.#watching) return;
     this.#watching = true;
-    const { stamp } = await request("stamp").catch(() => ({ stamp: this.#stamp }));
+    const { stamp } = await request("stamp").catch(() => ({ stamp: null }));
     this.#watching = false;
     if (stamp !== this.#stamp) this.sync();
   }
@@ -125,12 +125,14 @@ export class Session {
   #setTrouble(trouble) {
     this.trouble = trouble;
     $("trouble").hidden = !trouble;
+    if (trouble) replaceIfOther($("trouble"), `This page keeps trying: ${explain(trouble)}`);
   }
 
   // The page's idea of a refused query was wrong. If it is still open, it comes afresh.
   #delivered(refused) {
     if (!refused.length) return this.sync();
     this.#wasRefused = true;
+    if (this.#view?.shown?.some((query) => refused.some(same(query)))) noteLoss("That was not saved.");
     this.drop(refused);
     if (this.#view?.save) this.#view.refresh();
   }
@@ -141,7 +143,7 @@ export class Session {
     this.#answered = this.#outbox.answers;
     const reply = await this.#lease(this.queries, view.wants?.() ?? { count: 0 });
     this.#synced = Date.now();
-    this.#setTrouble(false);
+    this.#setTrouble(null);
     if (view !== this.#view || annotator !== this.annotator) return;
     this.#wasRefused &&= !wasRefused;
     this.#stamp = reply.stamp ?? "";
@@ -150,20 +152,24 @@ export class Session {
     const erased = (query) => reply.erased?.some(same(query));
     const replaced = (query) => reply.changed?.some((card) => same(query)(card) && card.digest !== query.digest);
     const lost = settled.filter((query) => erased(query) || replaced(query) || (!query.revisited && reply.lost.some(same(query))));
-    const [shown] = this.queries;
-    if (lost.includes(shown) && !wasRefused) notify(erased(shown) ? "That instance was erased." : replaced(shown) ? "That instance has changed." : whyLost(shown));
+    const gone = view.shown?.find((query) => lost.includes(query));
+    if (gone) {
+      const why = erased(gone) ? "That instance was erased." : replaced(gone) ? "That instance has changed." : whyLost(gone);
+      noteLoss(why);
+      if (!wasRefused) notify(why);
+    }
     const fresh = reply.queries.filter((query) => ![...this.queries, ...this.#answered].some(same(query)));
     this.queries = [...this.queries.filter((query) => !lost.includes(query)), ...fresh.map(unpacked).map(freshened)];
     this.#follow(view, settled.filter((query) => !lost.includes(query)), reply.changed ?? []);
     this.#again ||= lost.length > 0;
     this.news = this.#again ? null : reply;
     $("tally").textContent = tally(reply);
+    showWork(reply.work);
     view.refresh();
   }
 
   #follow(view, queries, cards) {
     const changes = cards.flatMap((card) => queries.filter(same(card)).flatMap((query) => update(query, card) ?? []));
-    for (const { query, renames } of changes) this.#drafts.rename(query, renames);
     if (changes.some(({ reworded }) => reworded)) notify("The stream's labels have changed. These are the present ones.");
     if (changes.length) view.follow?.(changes);
   }
