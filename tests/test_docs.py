@@ -72,11 +72,13 @@ def test_the_commands_use_only_flags_that_exist():
         assert {word.split("=")[0] for word in words if word.startswith("--")} <= known, line
 
 
-@each([DOCS / "reference/settings.md", DOCS / "guide/annotating.md", DOCS / "guide/annotators.md"])
+@each([DOCS / "reference/settings.md", DOCS / "guide/annotating.md"])
 def test_the_example_settings_load(page, tmp_path):
-    [example] = blocks(page, "toml")
-    (tmp_path / "askwise.toml").write_text(example)
-    assert load_settings(tmp_path / "askwise.toml") != load_settings(None)
+    examples = blocks(page, "toml")
+    assert examples
+    for example in examples:
+        (tmp_path / "askwise.toml").write_text(example)
+        assert load_settings(tmp_path / "askwise.toml") != load_settings(None)
 
 
 def test_the_example_messages_follow_the_schemas():
@@ -101,7 +103,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
 
 
 def test_the_example_of_a_cascade_runs():
-    exec(blocks("guide/cascade.md", "python")[0], {})
+    exec(blocks("guide/language-models.md", "python")[0], {})
 
 
 def test_the_example_of_rules_runs():
