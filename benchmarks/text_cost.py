@@ -34,7 +34,7 @@ class TextTask:
         return [self.labels[at] for at in np.flatnonzero(Y[int(id_) % len(Y)])]
 
 
-def scoring_seconds(texts, contenders, options):
+def scoring_seconds(texts, contenders, options, a_call=POOL):
     """Pools x contenders. No text is scored twice, since caches would flatter a second time."""
     X, Y = texts.X[: options.answers], texts.Y[: options.answers].tolist()
     starts = range(len(X), len(texts.X) - POOL + 1, POOL)[: options.pools]
@@ -48,7 +48,7 @@ def scoring_seconds(texts, contenders, options):
         scorers = []
         for python, settings in contenders.values():
             scorer = Popen([python, SCORER], stdin=PIPE, stdout=PIPE, text=True)
-            print(json.dumps([texts.labels, settings, X, Y]), file=scorer.stdin, flush=True)
+            print(json.dumps([texts.labels, settings, X, Y, a_call]), file=scorer.stdin, flush=True)
             scorers.append(stack.enter_context(scorer))
         times = [[seconds(scorer, pool) for scorer in scorers] for pool in pools]
     return np.array(times[1:])  # the first pool only warms them up

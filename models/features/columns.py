@@ -54,7 +54,7 @@ def entries(block: Matrix) -> Matrix:
 
 
 def row_numbers(matrix: Matrix) -> Ints:
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def row_sums(values: Floats, starts: Ints) -> Floats:
@@ -85,7 +85,7 @@ def find(known: Ints, columns: Ints) -> Ints:
 
 
 def _searched(known: Ints, columns: Ints) -> Ints:
-    places = np.searchsorted(known, columns)
+    places = known.searchsorted(columns)
     return np.where(known.take(places, mode="clip") == columns, places, -1)
 
 
@@ -306,23 +306,15 @@ class Postings:
         for some, terms in self._terms(rows, rows.indptr[first : first + len(to) + 1]):
             to[some] += terms.toarray()
 
-    def greatest_terms(self, rows: Matrix) -> Floats:
-        """As the product, but with the greatest term, or zero, in place of each sum."""
-        greatest = np.zeros((rows.shape[0], self._width), self._values.dtype)
-        for some, terms in self._terms(rows, rows.indptr):
-            cells = row_numbers(terms) * self._width + terms.indices
-            np.maximum.at(greatest[some].reshape(-1), cells, terms.data)
-        return greatest
-
     def _terms(self, rows: Matrix, bounds: Ints) -> Iterator[tuple[slice, Matrix]]:
         """For some rows at a time, their product with an entry for each term of its sums."""
         counts = self._pages.take(rows.indices[bounds[0] : bounds[-1]])
-        if not len(listed := np.flatnonzero(counts > 0)):
+        if not len(listed := (counts > 0).nonzero()[0]):
             return
         counts, listed, page = counts.take(listed), listed + bounds[0], self._values.shape[1]
         bounds, factors = listed.searchsorted(bounds), rows.data.take(listed)
         before = np.zeros(len(counts) + 1, np.intp)  # the pages of earlier cells
-        shifts = self._ends.take(rows.indices.take(listed)) - np.cumsum(counts, out=before[1:])
+        shifts = self._ends.take(rows.indices.take(listed)) - counts.cumsum(out=before[1:])
         starts = before.take(bounds)
         for first, last in _stretches(starts, _TERMS_AT_ONCE // page):
             low, high = bounds[first], bounds[last]

@@ -1,16 +1,15 @@
 """Rows of features, as every model and strategy receives them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike, NDArray
+
+from askwise.models.features.vocabulary import SplitTexts
 
 _MOST_PADDING = 2**20  # in cells
 
@@ -66,53 +65,6 @@ def without_gaps(block: Any) -> Any:
 
 def filled_rows(block: Any) -> NDArray[Any]:
     return block.rows if isinstance(block, Gapped) else np.arange(block.shape[0])
-
-
-class Occurrences(NamedTuple):
-    distinct: list[str]
-    places: NDArray[Any]  # among the distinct words, of each word of each text
-    starts: NDArray[Any]  # where each text's places begin, and then their end
-
-    @staticmethod
-    def of(texts: Iterable[Iterable[str]]) -> "Occurrences":
-        numbers = defaultdict[str, int](count().__next__)
-        places: list[int] = []
-        starts, number = [0], numbers.__getitem__
-        for words in texts:
-            places += map(number, words)
-            starts.append(len(places))
-        as_array = np.fromiter(places, np.int32, len(places))
-        return Occurrences(list(numbers), as_array, np.array(starts, np.int32))
-
-    def matrix(self) -> Any:
-        """Texts x distinct words, with an entry each time that a word occurs."""
-        entries = (np.ones(len(self.places), np.float32), self.places, self.starts)
-        return sp.csr_array(entries, shape=(len(self.starts) - 1, len(self.distinct)), copy=True)
-
-    def split(self, pieces_of: Callable[[str], Iterable[str]]) -> "Occurrences":
-        """With each word replaced by its pieces."""
-        pieces = Occurrences.of(map(pieces_of, self.distinct))
-        each = pieces.matrix()[self.places]
-        return Occurrences(pieces.distinct, each.indices, each.indptr[self.starts])
-
-    def between(self, first: int, end: int) -> "Occurrences":
-        """Of the texts from `first` up to `end`."""
-        places = self.places[self.starts[first] : self.starts[end]]
-        used = np.bincount(places) > 0
-        distinct = [self.distinct[place] for place in np.flatnonzero(used).tolist()]
-        renumbered = np.cumsum(used, dtype=np.int32).take(places) - 1
-        return Occurrences(distinct, renumbered, self.starts[first : end + 1] - self.starts[first])
-
-
-class SplitTexts(list[str]):
-    """Texts that bring their whole words along, so that word vectors need not find them again."""
-
-    def __init__(self, texts: Iterable[str], words: Occurrences) -> None:
-        super().__init__(texts)
-        self.words = words
-
-    def between(self, first: int, end: int) -> "SplitTexts":
-        return SplitTexts(self[first:end], self.words.between(first, end))
 
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -212,13 +164,14 @@ def as_csr(matrix: Matrix) -> Matrix:
 
 def unchecked_csr(values: Floats, columns: Ints, starts: Ints, width: int) -> Matrix:
     """SciPy's constructor takes as long as scoring a dozen rows, so an empty array is copied."""
-    matrix = copy(_empty_csr(len(starts) - 1, width))
+    matrix = object.__new__(sp.csr_array)
+    vars(matrix).update(vars(_empty_csr(len(starts) - 1, width)))
     matrix.data, matrix.indices = values, columns.astype(np.int32, copy=False)
     matrix.indptr = starts.astype(np.int32)
     return matrix
 
 
-@lru_cache(16)
+@lru_cache(64)
 def _empty_csr(rows: int, width: int) -> Matrix:
     return sp.csr_array((rows, width))
 

@@ -19,9 +19,9 @@ from askwise.models.features.features import (
     Floats,
     Ints,
     Matrix,
-    Occurrences,
-    SplitTexts,
+    unchecked_csr,
 )
+from askwise.models.features.vocabulary import Memo, Occurrences, SplitTexts
 
 # A word of letters is cut to this many, which joins its inflections in most languages.
 _STEM = 5
@@ -67,13 +67,18 @@ def pieces_of(word: str) -> list[str]:
 
 def whole_words(text: str) -> list[str]:
     """As `words`, but uncut, to be looked up. A run of an unspaced script stays in one piece."""
+    return spaced(text).decode().split()
+
+
+def spaced(text: str) -> bytes:
+    """The whole words in UTF-8, with spaces between them."""
     plain = text.isascii()
     encoded = (text if plain else folded(text)).encode(errors="ignore")
-    pieces = encoded.translate(_SPACED).decode().replace("?", " ? ").replace("!", " ! ").split()
+    encoded = encoded.translate(_SPACED).replace(b"?", b" ? ").replace(b"!", b" ! ")
     if plain:
-        return pieces
-    find = _any_token().findall
-    return [word for piece in pieces for word in ((piece,) if piece.isascii() else find(piece))]
+        return encoded
+    find, pieces = _any_token().findall, encoded.decode().split()
+    return " ".join([each if each.isascii() else " ".join(find(each)) for each in pieces]).encode()
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -135,7 +140,7 @@ def hash_rows(named: Sequence[Mapping[str, Any] | None], texts: Sequence[str | N
         blocks[NAMED] = _summed(np.array(values, dtype=np.float64), columns, np.array(starts))
     if not any(prose):
         return Features(len(prose), blocks)
-    words = Occurrences.of(map(whole_words, prose))
+    words = Occurrences.of(map(spaced, prose))
     return Features(len(prose), {**blocks, WORDS: _counted(words)}, SplitTexts(prose, words))
 
 
@@ -174,15 +179,40 @@ def _flatten(
                 yield from _flatten({name if unordered else f"{name}.{place}": item}, "", before)
 
 
+_COLUMNS = Memo(np.int64)
+
+
+def _columns(words: Occurrences) -> Ints:
+    """Of each word's stem. That of a run in an unspaced script has its bits inverted."""
+
+    def hashed(numbers: Ints) -> Ints:
+        new = words.words(numbers)
+        columns = np.fromiter(map(crc32, map(str.encode, stems(new))), np.int64) % HASHED_WIDTH
+        if has_unspaced(new):
+            columns[[bool(_ANY_UNSPACED.match(word)) for word in new]] ^= -1
+        return columns
+
+    return _COLUMNS.rows(words, hashed).take(words.numbers)
+
+
 def _counted(words: Occurrences) -> Matrix:
-    if has_unspaced(words.distinct):
-        words = words.split(pieces_of)
-    hashes = map(crc32, map(str.encode, stems(words.distinct)))
-    columns = np.fromiter(hashes, np.int64, len(words.distinct)) % HASHED_WIDTH
+    rows, columns = words.rows(), _columns(words)
+    if (runs := columns < 0).any():
+        unspaced = words.words(words.numbers[runs])
+        pieces = Occurrences.of(" ".join(pieces_of(run)).encode() for run in unspaced)
+        rows = np.append(rows[~runs], rows[runs][pieces.rows()])
+        columns = np.append(columns[~runs], ~_columns(pieces))
     # One sort of all cells is several times as fast as SciPy's sort of each row.
-    firsts = np.repeat(np.arange(len(words.starts) - 1) * HASHED_WIDTH, np.diff(words.starts))
-    ordered = np.sort(firsts + columns.take(words.places)) - firsts
-    return _summed(np.ones(len(ordered), dtype=np.float32), ordered, words.starts)
+    cells = rows * HASHED_WIDTH + columns
+    cells.sort()
+    is_bound = np.ones(len(cells) + 1, bool)
+    np.not_equal(cells[1:], cells[:-1], out=is_bound[1:-1])
+    [bounds] = is_bound.nonzero()
+    cells, counts = cells.take(bounds[:-1]), (bounds[1:] - bounds[:-1]).astype(np.float32)
+    starts = cells.searchsorted(np.arange(len(words.starts)) * HASHED_WIDTH)
+    block = unchecked_csr(counts, cells & (HASHED_WIDTH - 1), starts, HASHED_WIDTH)
+    block.has_canonical_format = True
+    return block
 
 
 def _summed(values: Floats, columns: Ints, starts: Ints) -> Matrix:

@@ -7,33 +7,31 @@ text. How far a label prior can be trusted is for the model to learn.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from askwise.models.features.columns import Postings, gather
+from askwise.models.features.columns import find, row_numbers
 from askwise.models.features.features import (
     EMBEDDING,
     WORD_VECTORS,
     WORDS,
     Features,
     Floats,
+    Ints,
     Matrix,
 )
 from askwise.models.features.hashing import hash_rows, name_as_words
-from askwise.models.features.word_vectors import (
-    TextsInWords,
-    WordVectors,
-    cosines,
-    cosines_to,
-    unit,
-)
+from askwise.models.features.vocabulary import Memo
+from askwise.models.features.word_vectors import TextsInWords, WordVectors, cosines_to, unit
 
 _KERNEL_DIMENSIONS = 128  # static tables put what matters most first
 # The cosines at which a label prior starts to rise, and at which it is full.
 _WORD_RAMP, _TEXT_RAMP = (0.2, 1.0), (0.1, 0.5)
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**22
+_NEAR = np.dtype([("sought", np.int32), ("nearness", np.float32)])
 # Their mean embedding is what any text has in common, which with some models is most of it.
 _ANY_TEXTS = ("the", "and", "thing", "other", "a short note", "this is a sentence about something")
 
@@ -69,12 +67,12 @@ class Meaning:
         if self.word_vectors is not None:
             texts = self.word_vectors.read(features.texts)
             features = _with_vectors(features, texts)
-            topical = _ramp(cosines(texts.directions, self._near_words.directions), *_TEXT_RAMP)
+            topical = _ramp(self._near_words.to_topics(texts.directions), *_TEXT_RAMP)
             label_priors += [self._near_words.found_in(texts), topical]
         if self.embed is not None:
-            common, labels = self._embedded
+            common, to_labels = self._embedded
             embedded = np.nan_to_num(features.blocks[EMBEDDING] - common)
-            label_priors.append(_ramp(cosines(embedded, labels), *_TEXT_RAMP))
+            label_priors.append(_ramp(to_labels(embedded), *_TEXT_RAMP))
         if len(label_priors) < len(self.usual_weights):
             label_priors.append(self._keywords.said_in(features.blocks[WORDS]))
         return features, np.array(label_priors, dtype=np.float32)
@@ -93,12 +91,12 @@ class Meaning:
         return _NearWords(self.labels, self.word_vectors)
 
     @cached_property
-    def _embedded(self) -> tuple[Floats, Floats]:
+    def _embedded(self) -> tuple[Floats, Callable[[Floats], Floats]]:
         assert self.embed is not None
         common = self.embed(_ANY_TEXTS).mean(axis=0)
         parts = [(name_as_words(name), text, *keywords) for name, text, keywords in self.labels]
         texts = [", ".join(filter(None, each)) or "none" for each in parts]
-        return common, unit(self.embed(texts) - common)
+        return common, cosines_to(unit(self.embed(texts) - common))
 
 
 class _Phrases:
@@ -114,8 +112,10 @@ class _Phrases:
 
     def said_in(self, words: Matrix) -> Floats:
         """Cubed, because half of a phrase says much less than half as much."""
-        present = (gather(words, self._stems, 0) > 0).astype(np.float32)
-        shares = _best_of_each(self._shares @ present.T, self._counts)
+        # Other words land in a last row, which is left out.
+        present = np.zeros((len(self._stems) + 1, words.shape[0]), np.float32)
+        present[find(self._stems, words.indices), row_numbers(words)] = 1
+        shares = _best_of_each(self._shares @ present[:-1], self._counts)
         return shares * shares * shares
 
 
@@ -131,42 +131,65 @@ class _NearWords:
         is_name = np.diff(owners, prepend=-1) > 0
         keywords = np.zeros_like(described)
         np.add.at(keywords, owners[~is_name], read.directions[~is_name])
-        self.directions = unit(read.directions[is_name] + unit(keywords) + described)
+        self.to_topics = cosines_to(unit(read.directions[is_name] + unit(keywords) + described))
         # A description is too long to look for word by word, so it stands as one.
         self._described = np.flatnonzero(described.any(axis=1))
-        self._sought = np.vstack([unit(read.word_vectors), described[self._described]])
-        lengths = np.linalg.norm(read.word_vectors, axis=1)
-        self._shares = _shares(read.holds @ sp.diags_array(lengths))
+        # In the order of the phrases, as sums must not follow the words' numbers.
+        places: dict[int, int] = {}
+        columns = [places.setdefault(each, len(places)) for each in read.words.numbers.tolist()]
+        vectors = read.vectors[list(places)]
+        lengths = np.linalg.norm(vectors, axis=1)[columns]
+        shape = (len(read.directions), len(vectors))
+        self._shares = _shares(sp.csr_array((lengths, columns, read.words.starts), shape))
+        self._sought = len(vectors) + len(self._described)
+        self._to_sought = cosines_to(np.vstack([unit(vectors), described[self._described]]))
+        self._near = Memo([("count", np.intp), ("packed", object)])
 
     def found_in(self, texts: TextsInWords) -> Floats:
-        nearest = _ramp(_nearest(texts, self._sought), *_WORD_RAMP).T
-        words, descriptions = np.split(nearest, [self._shares.shape[1]])
-        found = _best_of_each(self._shares @ words, self._counts)
-        found[:, self._described] = np.maximum(found[:, self._described], descriptions.T)
+        nearest, words = self._nearest(texts), self._shares.shape[1]
+        found = _best_of_each(self._shares @ nearest[:words], self._counts)
+        if len(self._described):
+            found[:, self._described] = np.maximum(found[:, self._described], nearest[words:].T)
         return found
 
+    def _nearest(self, texts: TextsInWords) -> Floats:
+        """Sought x texts: how near the nearest of the text's words comes, on the ramp.
 
-def _nearest(texts: TextsInWords, sought: Floats) -> Floats:
-    """Texts x sought: the greatest cosine of any of the text's words, or 0 if none is on the ramp.
+        Few pairs of words are near at all, so each word keeps a list of those.
+        """
+        words, step = texts.words, _CELLS_AT_ONCE // max(self._sought, 1) + 1
 
-    Few pairs of words are that near, so only they are looked up for each text.
-    """
-    holds, cosines_to_words = texts.holds, cosines_to(texts.word_vectors)
-    nearest = np.zeros((holds.shape[0], len(sought)), dtype=np.float32)
-    step = max(8, _CELLS_AT_ONCE // max(holds.shape[1], 1))
-    for start in range(0, len(sought) if holds.nnz else 0, step):
-        some = slice(start, start + step)
-        pairs = cosines_to_words(sought[some])
-        near = np.flatnonzero(pairs > _WORD_RAMP[0])
-        places, words = np.divmod(near, holds.shape[1])
-        lists = sp.csr_array((pairs.take(near), (words, places)), shape=pairs.T.shape)
-        nearest[:, some] = Postings(lists).greatest_terms(holds)
-    return nearest
+        def listed(numbers: Ints) -> list[tuple[int, bytes]]:
+            parts = (numbers[start : start + step] for start in range(0, len(numbers), step))
+            return [each for part in parts for each in self._lists(texts.vectors[part])]
+
+        lists = self._near.rows(words, listed)
+        counts = lists["count"][words.numbers]
+        [places] = (counts > 0).nonzero()
+        nearest, rows = np.zeros((self._sought, len(texts.directions)), np.float32), words.rows()
+        for start in range(0, len(places), step):
+            some = places[start : start + step]
+            near = np.frombuffer(b"".join(lists["packed"][words.numbers[some]].tolist()), _NEAR)
+            cells = near["sought"] * np.intp(nearest.shape[1]) + rows[some].repeat(counts[some])
+            np.maximum.at(nearest.reshape(-1), cells, near["nearness"])
+        return nearest
+
+    def _lists(self, vectors: Floats) -> list[tuple[int, bytes]]:
+        pairs = self._to_sought(vectors)
+        [cells] = (pairs > _WORD_RAMP[0]).ravel().nonzero()
+        near = np.empty(len(cells), _NEAR)
+        near["sought"], near["nearness"] = (
+            cells % self._sought,
+            _ramp(pairs.take(cells), *_WORD_RAMP),
+        )
+        packed, size = near.tobytes(), _NEAR.itemsize
+        bounds = cells.searchsorted(np.arange(len(vectors) + 1) * self._sought).tolist()
+        return [(end - start, packed[size * start : size * end]) for start, end in pairwise(bounds)]
 
 
 def _with_vectors(features: Features, texts: TextsInWords) -> Features:
     block = unit(texts.directions[:, :_KERNEL_DIMENSIONS])
-    block[np.diff(texts.holds.indptr) == 0] = np.nan
+    block[texts.words.starts[1:] == texts.words.starts[:-1]] = np.nan
     return replace(features, blocks={**features.blocks, WORD_VECTORS: block})
 
 
@@ -183,4 +206,5 @@ def _best_of_each(by_phrase: Floats, counts: Sequence[int]) -> Floats:
 
 
 def _ramp(values: Floats, low: float, high: float) -> Floats:
-    return np.clip((values - low) / (high - low), 0, 1)
+    values = (values - low) / (high - low)
+    return np.asarray(np.minimum(np.maximum(values, 0, out=values), 1, out=values))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,8 @@ class _Block:
         places, values = self.sparse.weigh(cells)
         if len(values):
             squares = len(self.numeric.columns) + row_sums(values**2, cells.starts)
-            values *= np.repeat(weight / np.sqrt(np.maximum(squares, 1e-12)), np.diff(cells.starts))
+            counts = cells.starts[1:] - cells.starts[:-1]
+            values *= (weight / np.sqrt(np.maximum(squares, 1e-12))).repeat(counts)
         return dense, Cells(cells.starts, cells.columns, values), places
 
 
@@ -125,6 +127,7 @@ class Scaler:
         """Whether the rows had so many sparse columns that those of other rows will collide."""
         return 2 * sum(len(fitted.sparse.columns) for fitted in self.blocks.values()) > self.spare
 
+    @cached_property
     def dense_width(self) -> int:
         numeric = sum(len(fitted.numeric.columns) for fitted in self.blocks.values())
         return numeric + sum(map(len, self.centres.values()))
@@ -132,7 +135,7 @@ class Scaler:
     def transform(self, features: Features) -> Scaled:
         if unknown := features.blocks.keys() - BLOCKS.keys():
             raise ValueError(f"unknown feature block {min(unknown)!r}; known: {', '.join(BLOCKS)}")
-        dense = np.zeros((len(features), self.dense_width()), np.float32)
+        dense = np.zeros((len(features), self.dense_width), np.float32)
         parts, dense_at, sparse_at = [], 0, self.spare
         for number, (name, fitted) in enumerate(self.blocks.items()):
             dense_end = dense_at + len(fitted.numeric.columns)
@@ -148,14 +151,17 @@ class Scaler:
             dense_at, sparse_at = dense_end, sparse_at + len(fitted.sparse.columns)
         for name, centre in self.centres.items():
             if name in features.blocks:
-                centred = np.nan_to_num(features.blocks[name] - centre)
+                centred = features.blocks[name] - centre
+                centred[np.isnan(centred)] = 0
                 dense[:, dense_at : dense_at + len(centre)] = centred * self.weights.get(name, 1.0)
             dense_at += len(centre)
         return Scaled(dense, _assemble(parts, (len(features), sparse_at)))
 
     def _place(self, cells: Cells, places: Ints, offset: int, block_number: int) -> Cells:
-        columns, unlisted = places + offset, np.flatnonzero(places < 0)
-        if not self.spare or not len(unlisted):
+        columns, unlisted = places + offset, (places < 0).nonzero()[0]
+        if not len(unlisted):
+            return Cells(cells.starts, columns, cells.values)
+        if not self.spare:
             return Cells(cells.starts, columns, cells.values).where(places >= 0)
         values, shift = cells.values.copy(), block_number * self.spare // len(self.blocks)
         laps, columns[unlisted] = np.divmod(cells.columns[unlisted] + np.int64(shift), self.spare)

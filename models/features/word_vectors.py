@@ -1,20 +1,18 @@
 """What words mean, from a table with one vector for each token of a vocabulary."""
 
-from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from askwise.models.features.features import Floats, Matrix, Occurrences, SplitTexts
-from askwise.models.features.hashing import has_unspaced, whole_words
+from askwise.models.features.features import Floats, Ints, unchecked_csr
+from askwise.models.features.hashing import has_unspaced, spaced
+from askwise.models.features.vocabulary import Memo, Occurrences, SplitTexts, Vocabulary
 
 MOST_CHARACTERS = 20_000  # of a text; what follows counts by its words alone
 _LONGEST_WORD = 40
-_CACHED_WORDS = 2**15
 # Unit vectors are rounded to this many steps. Their products are then exact in float32, so a
 # cosine does not depend on which rows were multiplied together.
 _STEPS = 2048
@@ -27,13 +25,9 @@ class TokenTable(NamedTuple):
 
 @dataclass(frozen=True)
 class TextsInWords:
-    holds: Matrix  # texts x distinct words, with an entry each time that a word occurs
-    word_vectors: Floats
-
-    @cached_property
-    def directions(self) -> Floats:
-        """The unit vector of each text, or zeros for one without words."""
-        return unit(self.holds @ self.word_vectors)
+    words: Occurrences
+    vectors: Floats  # by the words' numbers
+    directions: Floats  # the unit vector of each text, or zeros for one without words
 
 
 class WordVectors:
@@ -43,26 +37,36 @@ class WordVectors:
         self._load = load
 
     @cached_property
-    def _table(self) -> tuple[Floats, Callable[[str], bytes]]:
-        """A word's tokens are kept packed, which is smaller and quicker to join."""
-        vectors, tokens = self._load()
-        return vectors, lru_cache(_CACHED_WORDS)(lambda word: array("i", tokens(word)).tobytes())
+    def _table(self) -> tuple[TokenTable, Memo]:
+        table = self._load()
+        return table, Memo(np.float32, table.vectors.shape[1])
 
     def read(self, texts: Sequence[str]) -> TextsInWords:
-        if isinstance(texts, SplitTexts) and max(map(len, texts)) <= MOST_CHARACTERS:
-            words = texts.words
-        else:
-            words = Occurrences.of(whole_words(text[:MOST_CHARACTERS]) for text in texts)
-        vectors, tokens = self._table
-        spellings = [
-            tokens(word) if len(word) <= _LONGEST_WORD else b"".join(map(tokens, _parts(word)))
-            for word in words.distinct
-        ]
-        columns = np.frombuffer(b"".join(spellings), np.intc)
-        starts = np.cumsum([0, *map(len, spellings)], dtype=np.int32) // columns.itemsize
-        entries = (np.ones(len(columns), np.float32), columns, starts)
-        spelled = sp.csr_array(entries, shape=(len(spellings), len(vectors)))
-        return TextsInWords(words.matrix(), spelled @ vectors)
+        words = texts.words if isinstance(texts, SplitTexts) else None
+        if (
+            words is None
+            or words.vocabulary is not Vocabulary.with_room()  # only its vectors are kept
+            or max(map(len, texts)) > MOST_CHARACTERS
+        ):
+            words = Occurrences.of(spaced(text[:MOST_CHARACTERS]) for text in texts)
+        table, memo = self._table
+        vectors = memo.rows(words, lambda new: _spelled(words.words(new), table))
+        return TextsInWords(words, vectors, unit(_sums(vectors, words.numbers, words.starts)))
+
+
+def _spelled(words: Sequence[str], table: TokenTable) -> Floats:
+    tokens, starts = list[int](), [0]
+    for word in words:
+        for part in (word,) if len(word) <= _LONGEST_WORD else _parts(word):
+            tokens += table.tokens(part)
+        starts.append(len(tokens))
+    return _sums(table.vectors, np.array(tokens, np.int32), np.array(starts))
+
+
+def _sums(vectors: Floats, rows: Ints, starts: Ints) -> Floats:
+    """Of the `rows` from each start to the next, added in that order."""
+    ones = np.ones(len(rows), np.float32)
+    return np.asarray(unchecked_csr(ones, rows, starts, len(vectors)) @ vectors)
 
 
 def _parts(word: str) -> list[str]:
@@ -76,14 +80,10 @@ def unit(vectors: Floats, length: float = 1) -> Floats:
     return np.asarray(vectors * (length / np.maximum(lengths, 1e-12))[:, None])
 
 
-def cosines(left: Floats, right: Floats) -> Floats:
-    return cosines_to(right)(left)
-
-
 def cosines_to(right: Floats) -> Callable[[Floats], Floats]:
-    """As `cosines`, for many calls with the same right side."""
-    rounded = _rounded(right).T
-    return lambda left: np.asarray(_rounded(left) @ rounded / _STEPS**2)
+    """Gives the cosines of some vectors to these, as left x right."""
+    rounded = np.ascontiguousarray(_rounded(right).T / _STEPS**2)
+    return lambda left: np.asarray(_rounded(left) @ rounded)
 
 
 def _rounded(vectors: Floats) -> Floats:

@@ -71,7 +71,8 @@ def prior_terms(scores: Floats, label_priors: Floats, positives: Floats) -> list
     """The mean prior; the same while a label has few positives; and the row's other scores."""
     if not len(label_priors):
         return []
-    mean, claimed = label_priors.mean(axis=0), np.maximum(scores, 0).sum(axis=1, keepdims=True)
+    mean = label_priors.sum(axis=0) / len(label_priors)
+    claimed = np.maximum(scores, 0).sum(axis=1, keepdims=True)
     return [mean, mean * (2 / (1 + positives)).astype(mean.dtype), -claimed]
 
 
@@ -110,7 +111,7 @@ class Calibration:
             logits += keywords * evidence
         for weight, term in zip(others, more, strict=False):  # a first text may follow numbers
             logits += weight * term
-        return np.asarray(1 / (1 + np.exp(-np.clip(logits, -30, 30))))
+        return np.asarray(1 / (1 + np.exp(-np.minimum(np.maximum(logits, -30), 30))))
 
     def slopes(self, base_rates: Floats) -> Floats:
         """How fast each label's logit rises with its score, around a score of a third."""

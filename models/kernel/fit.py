@@ -214,7 +214,7 @@ class Fit:
     def _debiased(
         self, scores: Floats, rates: Floats, label_priors: Floats
     ) -> tuple[Floats, Floats]:
-        if not self.counts.biased().any():
+        if not self._is_biased:
             return scores, rates
         return self.counts.debiased(
             scores, rates, weighted(label_priors, self.prior) if len(label_priors) else 0
@@ -272,12 +272,10 @@ class Fit:
         return by_passages(self._predict_whole, features, usual, thresholds)
 
     def _predict_whole(self, features: Features) -> Prediction:
-        rates, positives = self.counts.rates(), self.counts.positive
+        rates, positives = self._rates, self.counts.positive
         probabilities = np.empty((len(features), len(rates)), dtype=np.float32)
-        supported = np.tile(positives > 0, (len(features), 1))
-        step = min(
-            _PREDICTION_ROWS, _PREDICTION_CELLS // (self.retune.scaler.dense_width() + 1) + 1
-        )
+        supported = (positives > 0)[None].repeat(len(features), axis=0)
+        step = min(_PREDICTION_ROWS, _PREDICTION_CELLS // (self.retune.scaler.dense_width + 1) + 1)
         for start in range(0, len(features), step):
             chunk = slice(start, start + step)
             some = features if len(features) <= step else features.take(chunk)
@@ -315,8 +313,16 @@ class Fit:
         return weights - ones * self.counts.rates() - named
 
     @cached_property
+    def _rates(self) -> Floats:
+        return self.counts.rates()
+
+    @cached_property
+    def _is_biased(self) -> bool:
+        return bool(self.counts.biased().any())
+
+    @cached_property
     def _scorer(self) -> Scorer:
-        weights, rates = self.landmark_weights(), self.counts.rates()
+        weights, rates = self.landmark_weights(), self._rates
         scorers = self.retune.scorers if self.retune.nystrom else Scorers(self.regression.landmarks)
         return scorers.scorer(weights, rates, self.calibration.slopes(rates))
 

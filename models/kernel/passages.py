@@ -64,9 +64,10 @@ def _in_place_of_texts(features: Features, rows: Ints, passages: list[str]) -> F
 def _passages(text: str, usual: float) -> list[str]:
     """Each runs to a sentence's end. Blanking a word moves no distant cut, as reasons need."""
     least = max(int(usual / 2), _SHORTEST_PASSAGE, len(text) // _MOST_PASSAGES)
-    end = r"[.?!](?=\s)|[\n\u0964\u3002\uff01\uff1f]"
+    within = r"[^.?!\n\u0964\u3002\uff01\uff1f]*+"
+    to_end = rf"{within}(?:[.?!](?!\s){within})*+.?"
     passages = []
-    for run in re.findall(rf".{{{least},}}?(?:{end}|\Z)|.+", text, re.DOTALL):
+    for run in re.findall(rf".{{{least}}}{to_end}|.+", text, re.DOTALL):
         # Where no end is near, it is cut at even steps, by a space if there is one.
         steps = range(4 * least, len(run), 4 * least) if len(run) > 8 * least else ()
         cuts = [run.rfind(" ", at - least, at) + 1 or at for at in steps]

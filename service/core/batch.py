@@ -1,6 +1,6 @@
 """Many instances at once, as arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
@@ -22,6 +22,30 @@ class Details(NamedTuple):
     text: str | None
     meta: Json | None
     has_vector: bool
+
+
+@dataclass(frozen=True)
+class _DetailColumns(Sequence[Details | None]):
+    """Most rows are only predicted for, so their details are put together on demand."""
+
+    named: Sequence[Json | None]
+    texts: Sequence[str | None]
+    metas: Sequence[Json | None]
+    has_vector: Sequence[bool]
+
+    def __len__(self) -> int:
+        return len(self.has_vector)
+
+    def __getitem__(self, row: Any) -> Any:
+        return _details(self.named[row], self.texts[row], self.metas[row], self.has_vector[row])
+
+    def __iter__(self) -> Iterator[Details | None]:
+        return map(_details, self.named, self.texts, self.metas, self.has_vector)
+
+
+def _details(named: Any, text: Any, meta: Any, has_vector: bool) -> Details | None:
+    is_bare = named is None and text is None and meta is None
+    return None if is_bare else Details(named, text, meta, has_vector)
 
 
 @dataclass(frozen=True)
@@ -56,12 +80,8 @@ class Batch:
         partitions: Ints,
     ) -> "Batch":
         """What `of` gives for the same instances. All vectors must have one width."""
-        details = [
-            None
-            if names is None and text is None and meta is None
-            else Details(names, text, meta, v is not None)
-            for v, names, text, meta in zip(vectors, named, texts, metas, strict=True)
-        ]
+        has_vector = [vector is not None for vector in vectors]
+        details = _DetailColumns(list(named), list(texts), list(metas), has_vector)
         return Batch(ids, _encode(vectors, named, texts, np.float64), partitions, details)
 
     @staticmethod
@@ -80,6 +100,12 @@ class Batch:
     def width(self) -> int | None:
         vectors = self.features.blocks.get(VECTOR)
         return None if vectors is None else int(vectors.shape[1])
+
+    @property
+    def metas(self) -> Sequence[Json | None]:
+        if isinstance(self.details, _DetailColumns):
+            return self.details.metas
+        return [None if each is None else each.meta for each in self.details]
 
     def take(self, rows: Ints) -> "Batch":
         places = rows.tolist()

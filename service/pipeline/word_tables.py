@@ -71,9 +71,10 @@ def built_in_table() -> TokenTable:
     if files.digest() != DEFAULT_WORD_VECTORS_DIGEST:
         raise InputError(f"the word vectors in {folder} are not askwise's: install askwise again")
     [table] = load_file(files.tensors).values()
-    tokenizer = Tokenizer.from_file(str(files.tokenizer))
+    # All that this tokenizer adds to its model is the mark of a word's start, at thrice the cost.
+    tokenize = Tokenizer.from_file(str(files.tokenizer)).model.tokenize
     vectors = table.astype(np.float32)
-    return TokenTable(vectors, lambda word: tokenizer.encode(word, add_special_tokens=False).ids)
+    return TokenTable(vectors, lambda word: [token.id for token in tokenize(f"\u2581{word}")])
 
 
 _BUILT_IN = WordVectors(built_in_table)

@@ -29,7 +29,7 @@ def test_tokens_are_mapped_and_weighted_and_unknown_ones_left_out(tmp_path):
     rows, weights = np.array([[9, 9], [1, 0], [0, 1]], np.int8), np.arange(1.0, 6.0)
     german_table(tmp_path, embeddings=rows, mapping=np.array([0, 1, 1, 2, 2]), weights=weights)
     read = word_vectors(str(tmp_path)).read(["Zahlung Absturz unbekannt"])
-    assert read.word_vectors.tolist() == [[3, 0], [0, 5], [0, 0]]
+    assert read.vectors[read.words.numbers].tolist() == [[3, 0], [0, 5], [0, 0]]
 
 
 def test_a_unigram_tokenizers_unknown_token_is_left_out(tmp_path):
@@ -37,13 +37,13 @@ def test_a_unigram_tokenizers_unknown_token_is_left_out(tmp_path):
     model = {"type": "Unigram", "unk_id": 0, "vocab": [[token, -1.0] for token in VOCABULARY]}
     file.write_text(json.dumps(json.loads(file.read_text()) | {"model": model}))
     read = word_vectors(str(tmp_path)).read(["Zahlung xyz"])
-    assert read.word_vectors.any(axis=1).tolist() == [True, False]
+    assert read.vectors[read.words.numbers].any(axis=1).tolist() == [True, False]
 
 
 def test_a_static_model_of_sentence_transformers_is_read(tmp_path):
     folder = german_table(tmp_path / "0_StaticEmbedding")
     save_file({"embedding.weight": np.eye(5)}, folder / "model.safetensors")
-    assert word_vectors(str(tmp_path)).read(["Zahlung"]).word_vectors.tolist() == [[0, 0, 1, 0, 0]]
+    assert word_vectors(str(tmp_path)).read(["Zahlung"]).directions.tolist() == [[0, 0, 1, 0, 0]]
 
 
 def test_all_of_a_sentence_without_spaces_counts():

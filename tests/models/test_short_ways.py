@@ -80,7 +80,7 @@ def test_a_retune_is_at_a_milestone_or_where_the_landmarks_is_passed():
 
 @pytest.mark.parametrize("at_once", [7, 2**18])
 @pytest.mark.parametrize("share", [0, 0.05, 0.6])
-def test_postings_give_the_product_and_its_greatest_terms(monkeypatch, at_once, share):
+def test_postings_give_the_product(monkeypatch, at_once, share):
     monkeypatch.setattr("askwise.models.features.columns._TERMS_AT_ONCE", at_once)
     rng = np.random.default_rng(0)
     left, right = (made_up_rows(rng, count, 0, [share] * 30).sparse for count in (25, 12))
@@ -91,7 +91,6 @@ def test_postings_give_the_product_and_its_greatest_terms(monkeypatch, at_once, 
     later = np.zeros((9, 12), np.float32)
     index.add_products(left, to=later, first=11)
     np.testing.assert_allclose(later, terms[11:20].sum(axis=2), atol=1e-6)
-    np.testing.assert_array_equal(index.greatest_terms(left), terms.max(axis=2, initial=0))
 
 
 def test_rows_without_values_sum_to_zero():
