@@ -17,7 +17,7 @@ from askwise.service.core.state.wordings import stem_of
 from askwise.service.core.training import Trained
 from askwise.service.labelling.rows import ANNOTATOR
 from askwise.service.labelling.sitting import Sitting
-from askwise.service.operations.predict import KeptAnswers
+from askwise.service.operations.predict import KeptAnswers, Labelled, scored
 from askwise.service.oracles.web.forms import PAGE, Filter
 from askwise.service.oracles.web.search import Words
 from askwise.service.timer import Timer
@@ -89,10 +89,11 @@ class Results:
 
     def labelled(self, ids: Sequence[str]) -> dict[str, tuple[Instance, Json]]:
         self._follow()
-        instances = [Instance.from_json(from_json(each)) for each in map(self.row, ids) if each]
+        instances = [from_json(each) for each in map(self.row, ids) if each]
+        rows = self._labelled(instances).rows(top=1) if instances else []
         return {
-            instance.id: (instance, {"labels": row["labels"], **row["provenance"]})
-            for instance, row in zip(instances, self._labelled(instances), strict=True)
+            row["id"]: (Instance.from_json(each), {"labels": row["labels"], **row["provenance"]})
+            for each, row in zip(instances, rows, strict=True)
         }
 
     def row(self, id_: str) -> bytes | None:
@@ -101,12 +102,12 @@ class Results:
     def _is_erased(self, id_: str) -> bool:
         return self._ledger.erased.bars(id_) or self._ledger.erased.bars(stem_of(id_))
 
-    def _labelled(self, instances: list[Instance]) -> list[Json]:
-        examples = (self._ledger.examples.by_id.get(each.id) for each in instances)
+    def _labelled(self, instances: list[Json]) -> Labelled:
+        examples = (self._ledger.examples.by_id.get(each["id"]) for each in instances)
         votes = (each.heard.get(ANNOTATOR) if each else None for each in examples)
         written = {at: vote.judgement for at, vote in enumerate(votes) if vote}
-        answers = KeptAnswers(self._ledger, self._trained, top=1)
-        return answers.rows(instances, written) if instances else []
+        scores = scored(self._trained, instances)
+        return KeptAnswers(self._ledger, self._trained).label(instances, scores, written)
 
     def _follow(self) -> None:
         """Another model makes every row stale. A row that was answered is scored at once."""
@@ -126,22 +127,20 @@ class Results:
         news = [each.entry for each in ledger.accepted_since(self._offset)]
         places = {self._rows.place(each.id) for each in news if isinstance(each, Answered)}
         self._offset = ledger.offset
-        self._score(np.array([place for place in places if place is not None], int))
+        if answered := [place for place in places if place is not None]:
+            self._score(np.array(answered))
 
     def _may_score(self) -> bool:
         return self._stale > 0 and self._sitting.is_ready
 
     def _score(self, places: Ints) -> None:
-        columns = {name: at for at, name in enumerate(self._trained.labels.names)}
-        rows = self._labelled(self._rows.instances(places))
-        labels = np.zeros((len(rows), len(columns)), bool)
-        cells = [at * len(columns) + columns[n] for at, r in enumerate(rows) for n in r["labels"]]
-        labels.put(cells, True)
-        self._labels[places] = np.packbits(labels, axis=1)
-        self._confidence[places] = [round(_STEPS * r["provenance"]["confidence"]) for r in rows]
-        self._sources[places] = [_SOURCES.index(row["provenance"]["source"]) for row in rows]
+        instances = self._rows.instances(places)
+        found = self._labelled(instances)
+        self._labels[places] = np.packbits(found.prediction.decisions, axis=1)
+        self._confidence[places] = np.rint(_STEPS * np.array(found.provenance["confidence"]))
+        self._sources[places] = list(map(_SOURCES.index, found.provenance["source"]))
         if self._ledger.erased:
-            self._sources[places[[self._is_erased(row["id"]) for row in rows]]] = _ERASED
+            self._sources[places[[self._is_erased(each["id"]) for each in instances]]] = _ERASED
 
     def _unfinished(self) -> Words | None:
         latest_first = reversed(self._searches.items())

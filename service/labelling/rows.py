@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from askwise.models.features import Ints
 from askwise.service.core.batch import Batch
 from askwise.service.core.finishing.frame import File
-from askwise.service.core.instance import Instance, content_key
+from askwise.service.core.instance import Instance, Json, content_key
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.wordings import DIGEST_BYTES, wording_id
 from askwise.service.errors import InputError, did_you_mean, quoted
@@ -68,12 +68,12 @@ class FileRows:
         return found[0] if found else None
 
     def take(self, rows: Ints) -> Batch:
-        return Batch.of(self.instances(rows))
+        return Batch.of([Instance.from_json(each) for each in self.instances(rows)])
 
-    def instances(self, rows: Ints) -> list[Instance]:
+    def instances(self, rows: Ints) -> list[Json]:
         query = "SELECT rows.json FROM json_each(?) CROSS JOIN rows ON place = value + 1"
         found = self._db.execute(query, [json.dumps(rows.tolist())])
-        return [Instance.from_json(from_json(value)) for (value,) in found]
+        return [from_json(value) for (value,) in found]
 
     def holding(self, pieces: Sequence[str], places: range) -> Iterator[tuple[int, bytes]]:
         """With their JSON, those that may have all these runs of ASCII letters in some form."""
