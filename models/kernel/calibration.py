@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import lsq_linear
 from scipy.special import betaln, expit, logit
 
 from askwise.models.features import Floats, Matrix
@@ -143,6 +142,8 @@ def _logistic_regression(terms: Floats, truth: Floats) -> Floats:
         logits = weights @ terms
         softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
         return float(softplus.sum() - truth @ logits + pull @ (weights - prior) ** 2 / 2)
+
+    from scipy.optimize import lsq_linear  # late, as it is slow to load and predicting needs none
 
     weights: Floats = prior.copy()
     reached = loss(weights)

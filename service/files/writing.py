@@ -40,9 +40,12 @@ def is_nested(output: Output) -> bool:
 
 
 def write_lines(output: Output | None, rows: Rows) -> None:
-    """In a .json file, the lines are those of an array."""
+    write_texts(output, (to_json(row, bytes_mode="base64", inf_nan_mode="strings") for row in rows))
+
+
+def write_texts(output: Output | None, lines: Iterable[bytes]) -> None:
+    """Each is a row in JSON. In a .json file, they are the lines of an array."""
     is_array = output is not None and output_format(output.path) == "json"
-    lines = (to_json(row, bytes_mode="base64", inf_nan_mode="strings") for row in rows)
     with output.open() if output else nullcontext(sys.stdout.buffer) as file:
         file.write(b"[" * is_array)
         for at, line in enumerate(lines):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from askwise.models.base import Prediction
 from askwise.models.distilled import DistilledModel
@@ -27,9 +28,10 @@ from askwise.service.core.training import Trained, named_where
 from askwise.service.errors import InputError, Rejected
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX, is_ours
 from askwise.service.files.table import Added, Cells, Row, Table, fault
-from askwise.service.files.writing import give_back, is_nested, write_lines, written_columns
+from askwise.service.files.writing import give_back, is_nested, write_texts, written_columns
 from askwise.service.operations.parallel import on_every_core
-from askwise.service.serialization.write import named_rows, predicted_with_unsure
+from askwise.service.serialization.predictions import prediction_texts
+from askwise.service.serialization.write import predicted_with_unsure
 from askwise.service.storage.output import Kind, Output
 
 log = logging.getLogger(__name__)
@@ -73,18 +75,18 @@ class Labelled(NamedTuple):
     unsure: Bools | None
     provenance: Mapping[str, list[Any]]  # by field; empty unless answers are kept
 
-    def rows(self, top: int) -> list[Json]:
-        """As the predictions topic has them."""
+    def texts(self, top: int) -> list[bytes]:
+        """In JSON, as the predictions topic has them."""
         ids = [each["id"] for each in self.instances]
         metas = [each.get("meta") for each in self.instances]
-        rows = named_rows(ids, metas, self.names, self.prediction, self.unsure, top)
-        for row, fields in zip(rows, zip(*self.provenance.values(), strict=True), strict=False):
-            row["provenance"] = dict(zip(self.provenance, fields, strict=True))
-        return rows
+        rows = zip(*self.provenance.values(), strict=True)
+        provenance = [dict(zip(self.provenance, row, strict=True)) for row in rows]
+        more = {"provenance": provenance} if provenance else {}
+        return prediction_texts(ids, metas, self.names, self.prediction, self.unsure, top, more)
 
     def fields(self, top: int) -> dict[str, Cells]:
         """What the records of a JSON file gain."""
-        rows = self.rows(top)
+        rows = list(map(from_json, self.texts(top)))
         return {name: [row[name] for row in rows] for name in _NESTED if name in rows[0]}
 
     def cells(self) -> dict[str, Cells]:
@@ -187,7 +189,7 @@ def predict_file(
                 yield rows, answers.label([row.instance for row in rows], scores, {}, keep_answers)
 
         if out is None:
-            write_lines(None, (row for _, ours in labelled() for row in ours.rows(top)))
+            write_texts(None, (text for _, ours in labelled() for text in ours.texts(top)))
             return count, 0, answers
         is_flat = not is_nested(out)
         added = (

@@ -7,7 +7,7 @@ other rows apart for that.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ _NUMBER_BYTES = 25  # the most that a number takes in a JSON list
 _FRAME_BYTES = 50  # the names of an instance's fields
 _PARTS = 16  # a group that fails is checked again in so many parts
 _NUMBERS_AT_ONCE = 30_000  # which stay in the processor's cache
+_OBJECTS_AT_ONCE = 128  # which together mostly fit the room of one
 _NOTHING = type(None)
+_NUMBERS, _NESTED = frozenset({int, float}), frozenset({dict, list})
 
 
 @dataclass
@@ -130,11 +132,20 @@ def _are_vectors(vectors: list[Any], widest: int) -> bool:
 def _are_objects(objects: list[Any], room: int) -> bool:
     if not set(map(type, objects)) <= {dict, _NOTHING}:
         return False
-    level = given = list(filter(None, objects))
+    given = list(filter(None, objects))
+    values = list(chain.from_iterable(map(dict.values, given)))
     for _ in range(MAX_DEPTH):
-        values = [v for each in level for v in (each.values() if type(each) is dict else each)]
-        if not sum([abs(v) for v in values if type(v) in (int, float)]) < MAX_MAGNITUDE:
+        kinds = list(map(type, values))
+        numbers = compress(values, map(_NUMBERS.__contains__, kinds))
+        if not sum(map(abs, numbers)) < MAX_MAGNITUDE:
             return False
-        if not (level := [v for v in values if type(v) in (dict, list)]):
-            return len(to_json(given)) <= room or max(map(len, map(to_json, given))) <= room
+        if _NESTED.isdisjoint(kinds):
+            starts = range(0, len(given), _OBJECTS_AT_ONCE)
+            return all(_fit(given[start : start + _OBJECTS_AT_ONCE], room) for start in starts)
+        level = compress(values, map(_NESTED.__contains__, kinds))
+        values = [v for each in level for v in (each.values() if type(each) is dict else each)]
     return False
+
+
+def _fit(objects: list[Any], room: int) -> bool:
+    return len(to_json(objects)) <= room or max(map(len, map(to_json, objects))) <= room

@@ -20,11 +20,12 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.queries import Round
 from askwise.service.core.state.revisions import texts_at, texts_bytes
 from askwise.service.core.state.rules import rules_bytes
-from askwise.service.core.training import Trained, name_labels, named_where
+from askwise.service.core.training import Trained
 from askwise.service.errors import quoted
 from askwise.service.messages import DeadLetter
 from askwise.service.serialization.faults import WHOLE_RECORD, Fault
 from askwise.service.serialization.formats import summary
+from askwise.service.serialization.predictions import prediction_texts, predictions_message
 from askwise.service.settings import Topics
 from askwise.service.transports.base import Outgoing, Oversized, Transport
 
@@ -97,26 +98,18 @@ class Outbox:
     def predictions(
         self, batch: Batch, trained: Trained, top: int, on_fault: Callable[[str], None] = _warn
     ) -> list[Outgoing]:
-        if self._arrow and len(batch):
-            prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
-            return self._as_arrow(
-                batch, trained.labels.names, prediction, unsure, top, trained.version
-            )
-        rows = prediction_rows(batch, trained, top, on_fault)
-        return list(self._split(rows, trained.version)) if rows else []
+        if not len(batch):
+            return []
+        prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
+        return self._records(batch, trained.labels.names, prediction, unsure, top, trained.version)
 
     def blank_predictions(self, batch: Batch, config: StreamConfig) -> list[Outgoing]:
         """What a model that knows nothing would say, for when the model has failed."""
-        if self._arrow and len(batch):
-            none = np.zeros((len(batch), len(config.labels)), dtype=bool)
-            blank = Prediction(np.full(none.shape, np.nan), none)
-            return self._as_arrow(batch, config.labels, blank, ~none if config.unsure else None)
-        unsure = {"unsure": config.labels} if config.unsure else {}
-        rows: list[Json] = [
-            {"id": id_, "labels": [], "probabilities": {}, "meta": batch.meta(row), **unsure}
-            for row, id_ in enumerate(batch.ids)
-        ]
-        return list(self._split(rows, 0)) if rows else []
+        if not len(batch):
+            return []
+        none = np.zeros((len(batch), len(config.labels)), dtype=bool)
+        blank = Prediction(np.full(none.shape, np.nan), none)
+        return self._records(batch, config.labels, blank, ~none if config.unsure else None)
 
     def query(self, query: Round, ledger: Ledger) -> Outgoing:
         asked, message = query.asked, query_fields(query, ledger)
@@ -157,7 +150,7 @@ class Outbox:
             letter = letter.model_copy(update={"original": kept, "truncated": True})
         return Outgoing(self._topics.dead_letters, value)
 
-    def _as_arrow(
+    def _records(
         self,
         batch: Batch,
         names: Sequence[str],
@@ -166,54 +159,24 @@ class Outbox:
         top: int = 0,
         version: int = 0,
     ) -> list[Outgoing]:
+        topic = self._topics.predictions
+        if not self._arrow:
+            texts = prediction_texts(batch.ids, batch.metas, names, prediction, unsure, top)
+            return [Outgoing(topic, each) for each in _fitting(texts, version, self._limits[topic])]
         from askwise.service.serialization.formats.arrow_writing import in_records, prediction_table
 
-        topic = self._topics.predictions
         table = prediction_table(batch, names, prediction, unsure, top, version)
         return [Outgoing(topic, value) for value in in_records(table, self._limits[topic])]
 
-    def _split(self, rows: list[Json], version: int) -> Iterator[Outgoing]:
-        value = to_json({"predictions": rows, "model_version": version})
-        pieces = min(len(rows), -(-len(value) // self._limits[self._topics.predictions]))
-        if pieces == 1:
-            yield Outgoing(self._topics.predictions, value)
-            return
-        size = len(rows) // (pieces + 1) or 1
-        for start in range(0, len(rows), size):
-            yield from self._split(rows[start : start + size], version)
 
-
-def prediction_rows(
-    batch: Batch, trained: Trained, top: int, on_fault: Callable[[str], None] = _warn
-) -> list[Json]:
-    """As the predictions topic has them. A row that the model refuses gets an empty one."""
-    prediction, unsure = predicted_with_unsure(batch, trained, on_fault)
-    metas = [None if each is None else each.meta for each in batch.details]
-    return named_rows(batch.ids, metas, trained.labels.names, prediction, unsure, top)
-
-
-def named_rows(
-    ids: Sequence[str],
-    metas: Sequence[Json | None],
-    names: Sequence[str],
-    prediction: Prediction,
-    unsure: Bools | None,
-    top: int,
-) -> list[Json]:
-    named = name_labels(prediction, names, top)
-    rows: list[Json] = [
-        {"id": id_, "labels": labels, "probabilities": probabilities}
-        for id_, (labels, probabilities) in zip(ids, named, strict=True)
-    ]
-    if unsure is not None:
-        for row, labels in zip(
-            rows, named_where(unsure, prediction.probabilities, names), strict=True
-        ):
-            row["unsure"] = labels
-    for row, meta in zip(rows, metas, strict=True):
-        if meta is not None:
-            row["meta"] = meta
-    return rows
+def _fitting(texts: list[bytes], version: int, limit: int) -> Iterator[bytes]:
+    """As few messages as hold the predictions."""
+    ends, start = np.cumsum([0, *map(len, texts)]) + np.arange(len(texts) + 1), 0
+    room = limit - len(predictions_message([], version))
+    while start < len(texts):
+        stop = max(start + 1, int(np.searchsorted(ends, ends[start] + room, "right")) - 1)
+        yield predictions_message(texts[start:stop], version)
+        start = stop
 
 
 def predicted_with_unsure(

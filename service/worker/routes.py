@@ -10,7 +10,6 @@ from fastapi import Depends, FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from prometheus_client import generate_latest
 from pydantic import BaseModel, Field, TypeAdapter
-from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from askwise.service import messages
@@ -24,8 +23,9 @@ from askwise.service.errors import InputError
 from askwise.service.http import Page, bearer_check, read_body
 from askwise.service.messages import Instance
 from askwise.service.serialization.instances import InstanceReader
+from askwise.service.serialization.predictions import prediction_texts, predictions_message
 from askwise.service.serialization.records import RecordReader
-from askwise.service.serialization.write import prediction_rows
+from askwise.service.serialization.write import predicted_with_unsure
 from askwise.service.settings import Settings
 from askwise.service.transports.base import Record, RegistryUnavailable
 from askwise.service.worker.metrics import Health, Metrics
@@ -187,10 +187,12 @@ def add_predict_route(
                 422, [{"id": f.id, "reason": f.reason, "error": f.error} for f in shown]
             )
         reasons = option.reasons(batch, trained, current.ledger) if option.wanted else []
-        rows = prediction_rows(batch, trained, settings.top_probabilities)
-        for row, found in zip(rows, reasons, strict=False):
-            row["reasons"] = found
-        return to_json({"predictions": rows, "model_version": trained.version})
+        if not len(batch):
+            return predictions_message([], trained.version)
+        scores, top = predicted_with_unsure(batch, trained), settings.top_probabilities
+        more = {"reasons": reasons} if reasons else {}
+        texts = prediction_texts(batch.ids, batch.metas, trained.labels.names, *scores, top, more)
+        return predictions_message(texts, trained.version)
 
     @app.post(
         "/predict",
