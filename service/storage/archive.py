@@ -6,11 +6,9 @@ over when another release laid them out differently.
 Entries and instances are stored as columns, which are written and read many times faster.
 """
 
-import gc
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from itertools import groupby, pairwise, repeat
@@ -35,6 +33,7 @@ from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.errors import InputError
 from askwise.service.storage.dump import fold_again
+from askwise.service.storage.garbage import no_collection
 from askwise.service.storage.migration import (
     DROPPED_TYPES,
     LAST_OLD_FORMAT,
@@ -47,7 +46,6 @@ from askwise.service.storage.output import Kind, Output
 # Raise this when the same entries no longer train the same model, as when hashing changes.
 MODEL_LAYOUT = 1
 _HEADER = "askwise.json"
-_MANY_OBJECTS = 100_000
 
 Arrays = Mapping[str, NDArray[Any]]
 _Read = TypeVar("_Read")
@@ -147,7 +145,7 @@ def read_archive(path: Path) -> Archive:
 
 def read_zip(path: Path, unpack: Callable[[Json, Arrays], _Read]) -> _Read:
     try:
-        with _no_collection(), zipfile.ZipFile(path) as file:
+        with no_collection(), zipfile.ZipFile(path) as file:
             header = from_json(file.read(_HEADER))
             if header["format"] > FORMAT_VERSION:
                 raise FutureFormat(f"{path} has format {header['format']}: upgrade askwise")
@@ -163,22 +161,6 @@ def read_zip(path: Path, unpack: Callable[[Json, Arrays], _Read]) -> _Read:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or was not saved by askwise: {error}") from None
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Collecting garbage while a million lasting objects are made would treble the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        # Counting the frozen objects walks them all, which a small file is not worth.
-        if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-            gc.freeze()  # and back, which makes the new ones old with no pass over them
-            gc.unfreeze()
-        if enabled:
-            gc.enable()
 
 
 def unpack_archive(header: Json, arrays: Arrays) -> Archive:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from hashlib import sha256
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.errors import InputError
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.dump import Gathering, Head, decode_dump_record, fold_dump, is_of_dump
+from askwise.service.storage.garbage import no_collection
 from askwise.service.storage.migration import DROPPED, read_entry
 from askwise.service.transports import connect
 from askwise.service.transports.base import (
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _PATIENCE = 200  # empty polls in a row, while entries are known to be there
 _MOST_REREAD = 5000  # entries, or the end of a long replay would start it all over
+_LONG_REPLAY = 1000  # entries
 _LOST = "it was deleted or has lost records. Start again to carry on from what it holds now"
 
 OnProgress: TypeAlias = Callable[[int, int], None]
@@ -79,12 +81,12 @@ class Journal:
 
     def catch_up(self, on_progress: OnProgress | None = None) -> None:
         """Fold everything that was acknowledged before this call."""
-        self._fold_until(self.end(), on_progress=on_progress)
+        self._replay(self.end(), on_progress)
 
     def stop_at(self, offset: int) -> None:
         """Fold the records before this offset, and never any more."""
         self._limit = offset
-        self._fold_until(offset)
+        self._replay(offset)
 
     def end(self) -> int:
         end = self._transport.end_offsets(self._topic).get(0, 0)
@@ -132,6 +134,11 @@ class Journal:
 
     def _first_offset(self) -> int:
         return self._transport.start_offsets(self._topic).get(0, 0)
+
+    def _replay(self, end: int, on_progress: OnProgress | None = None) -> None:
+        is_long = end - self.ledger.offset > _LONG_REPLAY
+        with no_collection() if is_long else nullcontext(), self.ledger.replaying():
+            self._fold_until(end, on_progress=on_progress)
 
     def _fold_until(
         self, end: int, wanted: frozenset[int] = frozenset(), on_progress: OnProgress | None = None

@@ -10,8 +10,10 @@ from askwise.service.core.state.entries import (
     Erased,
     Excluded,
     Expired,
+    Overdue,
     Probed,
     Readmitted,
+    Resized,
     Retracted,
     decode_entry,
     encode_entry,
@@ -136,3 +138,53 @@ def test_the_accepted_entries_fold_to_the_same_ledger_and_nothing_else_is_lost(s
         assert again.fold(offset, time, decode_entry(encode_entry(entry))) is Outcome.ACCEPTED
     assert summary(again) == summary(ledger)
     assert ledger.account.spent == spent
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_replay_that_puts_off_its_erasures_comes_to_the_same_ledger(seed):
+    rng, config = random.Random(seed), {"max_pending": 3, "query_ttl": 0.01, "results": True}
+    config |= {"second_opinions": 0.5, "result_wait": 0.004, "web_after": [None, "ann"][seed % 2]}
+    live, replayed = Folding(**config), Folding(**config)
+    ledger, entries = live.ledger, []
+    for time in range(1, 400):
+        id_, by = f"x{rng.randrange(5 + seed)}", rng.choice(["ann", "bob", None])
+        answer, width = answered(id_, rng.choice("abc"), at=time, by=by), rng.choice([2, 2, 2, 3])
+        round_ = ledger.queries.of(id_).next_repeat if ledger.knows(id_) else 1
+        row = rng.randrange(ledger.examples.version + 2)
+        kinds = {
+            replace(answer, instance=vector(id_, width)): 2,
+            answer: 30,
+            Doubted(id_): 4,
+            Expired(id_): 8,
+            Overdue(): 6,
+            Probed(row, row + 1, 1, 0.0, 0.0): 4,
+            erased(id_): 8,
+            Readmitted(id_digests(f"x{rng.randrange(5 + seed)}" for _ in range(9))): 6,
+            Excluded(row, 1, "it raises", ledger.generation): 0.5,
+            Retracted((by,), rng.randrange(time), undo=rng.random() < 0.4): 0.5,
+            Resized(width): 0.3,
+        }
+        query = replace(asked(id_, width=width, round=round_), erasures=ledger.erased.times(id_))
+        entries += rng.choices([*kinds, query], [*kinds.values(), 30])
+        live.fold(entries[-1], time)
+    with replayed.ledger.replaying():
+        for time, entry in enumerate(entries, 1):
+            replayed.fold(entry, time)
+    again = replayed.ledger
+    assert again.accepted == ledger.accepted and ledger.erased
+    assert summary(again) == summary(ledger)
+    assert replayed.labelled_set() == live.labelled_set()
+    assert (again.width, again.results.waiting) == (ledger.width, ledger.results.waiting)
+
+
+def test_a_replay_folds_each_answer_twice_however_many_erasures_follow(monkeypatch):
+    folded, fold = [], Ledger.fold
+    monkeypatch.setattr(Ledger, "fold", lambda *given: folded.append(given) or fold(*given))
+    folding = Folding()
+    with folding.ledger.replaying():
+        for at in range(200):
+            folding.fold(answered(f"x{at}", "a", at=at, instance=vector(f"x{at}")))
+            if at > 50 and at % 7 == 0:
+                folding.fold(erased(f"x{at // 2}"))
+    assert len(folding.ledger.erased) == 21
+    assert len(folded) <= 2 * folding.ledger.offset

@@ -302,7 +302,7 @@ def rule_14_a_snapshots_model_outlives_a_change_of_labels(patch):
         return archive
 
     def trainer(real, ledger, *arguments):
-        return real(ledger, *arguments[:-1], getattr(ledger, "snapshot", None))
+        return real(ledger, *arguments[:-2], getattr(ledger, "snapshot", None), arguments[-1])
 
     around(patch, snapshots.Snapshots, "load", load)
     around(patch, runner, "Trainer", trainer)

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from math import inf
 from numbers import Integral, Real
 from typing import TypeAlias
@@ -19,8 +20,12 @@ class Share:
 
     def of(self, seen: int) -> int:
         """Rounded down, in whole numbers: as floats, 29% of 100 would be 28."""
-        numerator, denominator = self.percent.as_integer_ratio()
+        numerator, denominator = self._ratio
         return numerator * seen // (100 * denominator)
+
+    @cached_property
+    def _ratio(self) -> tuple[int, int]:
+        return self.percent.as_integer_ratio()
 
     def __str__(self) -> str:
         return f"{self.percent.normalize():f}%"
@@ -116,7 +121,7 @@ class Account:
 
     def room(self, seen: int, now: int) -> int:
         """How many queries every limit allows at once."""
-        return min((self.left(limit, seen, now) for limit in self.limits), default=0)
+        return min([self.left(limit, seen, now) for limit in self.limits] or [0])
 
     def lasting(self, seen: int) -> float:
         """How many more the totals and shares allow in all. Infinite if there are only rates."""

@@ -13,22 +13,15 @@ class Deliveries:
 
     def seen(self, progress: Mapping[int, Progress]) -> int:
         """The instances delivered, given news of some partitions. No count ever falls."""
-        ahead = self._ahead(progress).items()
-        return self.total + sum(news.seen - self._seen_in(partition) for partition, news in ahead)
+        total = self.total
+        for partition, news in progress.items():
+            known = self.progress.get(partition)
+            total += news.seen if known is None else max(0, news.seen - known.seen)
+        return total
 
     def note(self, progress: Mapping[int, Progress], topic_id: str) -> None:
-        if progress and not progress.items() <= self.progress.items():
-            self.total = self.seen(progress)
-            ahead = self._ahead(progress)
-            self.progress = self.progress | ahead
-            self.topic_ids = self.topic_ids | dict.fromkeys(ahead, topic_id)
-
-    def _ahead(self, progress: Mapping[int, Progress]) -> dict[int, Progress]:
-        return {
-            partition: news
-            for partition, news in progress.items()
-            if partition not in self.progress or news.seen > self.progress[partition].seen
-        }
-
-    def _seen_in(self, partition: int) -> int:
-        return self.progress[partition].seen if partition in self.progress else 0
+        for partition, news in progress.items():
+            if (known := self.progress.get(partition)) is None or news.seen > known.seen:
+                self.total += news.seen - (known.seen if known else 0)
+                self.progress = self.progress | {partition: news}  # others may hold the old one
+                self.topic_ids = self.topic_ids | {partition: topic_id}

@@ -149,6 +149,10 @@ class Queries:
             for annotator, judged in query.steps.items():
                 self.replies[annotator, bool(judged)] += 1
 
+    def drop(self, id_: str) -> None:
+        self.put(id_, _UNASKED)
+        self.first.pop(id_, None)
+
     def copy(self) -> "Queries":
         twin = Queries()
         vars(twin).update({name: copy(value) for name, value in vars(self).items()})

@@ -60,6 +60,7 @@ class Erasures:
     def __init__(self) -> None:
         self.by_digest: dict[str, Erasure] = {}
         self.generation = 0  # the ledger's, after the last erasure
+        self.digest: Callable[[str], str] = id_digest  # a replay remembers them
 
     def __len__(self) -> int:
         return len(self.by_digest)
@@ -103,7 +104,7 @@ class Erasures:
         return bool(freed)
 
     def _of(self, id_: str) -> Erasure | None:
-        return self.by_digest.get(id_digest(id_)) if self.by_digest else None
+        return self.by_digest.get(self.digest(id_)) if self.by_digest else None
 
 
 def _leaves_its_cost(entry: Asked, ids: frozenset[str]) -> Entry:
@@ -177,10 +178,12 @@ def changed_by(retraction: Retracted) -> Callable[[Entry], bool]:
     return is_changed
 
 
-def retracting(retraction: Retracted) -> Callable[[Entry], Entry]:
+def retracting(retraction: Retracted) -> Callable[[Entry], Entry | None]:
     is_changed = changed_by(retraction)
 
-    def rewrite(entry: Entry) -> Entry:
+    def rewrite(entry: Entry) -> Entry | None:
+        if isinstance(entry, Probed | Estimated):  # they are of models that are now gone
+            return None
         if isinstance(entry, Answered) and is_changed(entry):
             return replace(entry, retracted=not retraction.undo)
         return entry
