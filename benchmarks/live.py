@@ -47,9 +47,6 @@ class Task:
         )
         return f"[{','.join(instances)}]".encode()
 
-    def example(self, number):
-        return json.loads(self._features[number % DISTINCT_ROWS]), self.answer(number)
-
     def answer(self, id_):
         return [self.labels[at] for at in np.flatnonzero(self._Y[int(id_) % DISTINCT_ROWS])]
 
@@ -113,22 +110,6 @@ class Stream:
 
         self._until(is_done)
         return self.metrics()
-
-    def send_examples(self, numbers):
-        examples = (
-            {"id": str(number), "instance": {"features": features}, "labels": labels}
-            for number in numbers
-            for features, labels in [self.task.example(number)]
-        )
-        records = [Outgoing(self.topics.labels, json.dumps(each).encode()) for each in examples]
-        for first in range(0, len(records), 10 * BATCH):
-            self.transport.publish(records[first : first + 10 * BATCH])
-
-    def teach(self, numbers):
-        """Send the next examples, and return what the metrics gained until they are learned."""
-        before = self.metrics()
-        self.send_examples(numbers)
-        return self.wait_for_version(numbers.stop) - before
 
     def wait_for_version(self, version):
         def progress():

@@ -1,140 +1,115 @@
-"""Rows a CPU second of `predict_proba` and `query` after 1,000 answers, beside two peers."""
+"""CPU time of each feature through each interface, at a usual size and at ten times that.
+
+The contenders take turns at every size, so that a busy spell hits them alike. It needs Linux.
+"""
 
 import argparse
+import os
 import sys
-from importlib.util import find_spec
-from itertools import count
+from collections import defaultdict
+from contextlib import ExitStack, closing
 from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
 
-import numpy as np
 import scipy.sparse as sp
-from measuring import cpu_seconds, heading, load, row, run
-from river import linear_model, multioutput
-from threadpoolctl import threadpool_limits
+import speed_data
+import text_data
+from measuring import heading, row, run
+from speed_cases import CASES, in_python
+from speed_contender import Contender
 
-from askwise.service import ActiveLearner
+from askwise.service.files.dataset import load_dataset
 
-POOL, RIVER_POOL = 1000, 25
-
-
-def as_dicts(X):
-    rows = sp.lil_array(X)
-    return [dict(zip(*cells, strict=True)) for cells in zip(rows.rows, rows.data, strict=True)]
+NOW, RELEASE, PEER = "askwise", "release", "peer"
 
 
-def warm_seconds(work):
-    """Of a second run, since the turn before has filled the caches with another's model."""
-    work()
-    return cpu_seconds(work)
+def prepare(options, folder):
+    for name in ("comments", "intents", "reuters"):
+        data = text_data.read(options.texts or options.folder, name)
+        speed_data.save(folder, name, data.labels, data.X, data.Y)
+    for name in ("scene", "bibtex"):
+        data = load_dataset(options.folder / f"{name}.arff.gz")
+        X = data.X.toarray() if sp.issparse(data.X) else data.X
+        speed_data.save(folder, name, list(data.label_names), X.astype("float32"), data.Y)
 
 
-class Askwise:
-    def __init__(self, X, Y):
-        self._learner = ActiveLearner(map(str, range(Y.shape[1])), budget="5%")
-        self._learner.teach([f"taught-{at}" for at in range(len(Y))], Y, X=X)
-        self._ids, self._labels = count(), {}
-
-    def predicting(self, X):
-        return warm_seconds(lambda: self._learner.predict_proba(X)) / X.shape[0]
-
-    def querying(self, X):
-        seconds = warm_seconds(lambda: self._learner.query(X))
-        self._learner.skip(self._learner.pending)  # so that the model stays at 1,000 answers
-        return seconds / X.shape[0]
-
-    def querying_after_answers(self, X, Y):
-        """The first use of each new model, in a learner that is taught what it asks for."""
-        ids = [next(self._ids) for _ in Y]
-        seconds = cpu_seconds(self._learner.query, X, ids)
-        self._labels |= zip(ids, Y, strict=True)
-        asked = self._learner.pending
-        self._learner.teach(asked, np.array([self._labels[id_] for id_ in asked]))
-        return seconds / X.shape[0]
+def measure(case, contenders, sizes, rounds):
+    """For each step of the case, the costs by contender and size."""
+    runs = {NOW: case.run, RELEASE: not case.is_new and case.run}
+    runs[PEER] = case.peer and in_python(*case.peer)
+    costs, turns = defaultdict(lambda: defaultdict(list)), sizes * rounds
+    with ExitStack() as stack:
+        running = {
+            name: stack.enter_context(closing(runs[name](who, turns)))
+            for name, who in contenders.items()
+            if runs[name]
+        }
+        for size in turns:
+            for name, each in running.items():
+                found = next(each)
+                for step, cost in (found if isinstance(found, dict) else {"": found}).items():
+                    costs[step][name, size].append(cost)
+    return costs
 
 
-class VowpalWabbit:
-    """It gives label sets only: asking for probabilities too would slow it."""
+def show(name, unit, sizes, costs):
+    seconds = {key: median(cost.seconds for cost in each) for key, each in costs.items()}
 
-    def __init__(self, X, Y):
-        from vowpalwabbit import Workspace
+    def ratio(above, below):
+        is_known = above in seconds and seconds[below]
+        return _rounded(seconds[above] / seconds[below]) if is_known else ""
 
-        self._model = Workspace(f"--multilabel_oaa {Y.shape[1]} --loss_function logistic --quiet")
-        for line, labels in zip(self._lines(X), Y, strict=True):
-            self._model.learn(f"{','.join(map(str, np.flatnonzero(labels)))} {line}")
+    def beside(other):
+        return ", ".join(filter(None, (ratio((other, size), (NOW, size)) for size in sizes)))
 
-    def from_lines(self, X):
-        return self._predicting(self._lines(X))
-
-    def from_examples(self, X):
-        examples = [self._model.parse(line) for line in self._lines(X)]
-        seconds = self._predicting(examples)
-        for example in examples:
-            self._model.finish_example(example)
-        return seconds
-
-    def _predicting(self, rows):
-        return warm_seconds(lambda: list(map(self._model.predict, rows))) / len(rows)
-
-    @staticmethod
-    def _lines(X):
-        """In the shortest form, with numbers as names, which need no hashing."""
-        return [
-            "| " + " ".join(f"{at}" if x == 1 else f"{at}:{x:g}" for at, x in cells.items())
-            for cells in as_dicts(X)
-        ]
+    first, last = (NOW, sizes[0]), (NOW, sizes[-1])
+    work = f"{sizes[0]:,} {unit}" if unit else ""
+    own = ", ".join(_rounded(seconds[NOW, size]) for size in sizes)
+    peaks = ", ".join(f"{mb:.0f}" for size in sizes if (mb := costs[NOW, size][-1].megabytes))
+    growth = ratio(last, first) if first != last else ""
+    row(name, work, own, growth, beside(RELEASE), beside(PEER), peaks)
 
 
-class River:
-    def __init__(self, X, Y):
-        self._model = multioutput.PerOutputClassifier(linear_model.LogisticRegression())
-        for cells, labels in zip(as_dicts(X), (Y == 1).tolist(), strict=True):
-            self._model.learn_one(cells, dict(enumerate(labels)))
-
-    def predicting(self, X):
-        rows = as_dicts(X[:RIVER_POOL])
-        return warm_seconds(lambda: list(map(self._model.predict_proba_one, rows))) / len(rows)
-
-
-def rates(folder, name, rounds):
-    """Median rows a CPU second, by contender. All take turns on the same pools."""
-    data, taught, tested = load(folder, name)
-    X, Y = data.X[taught], data.Y[taught]
-    askwise, wabbit, river = Askwise(X, Y), VowpalWabbit(X, Y), River(X, Y)
-    contenders = {
-        "`predict_proba`": askwise.predicting,
-        "Vowpal Wabbit, from lines": wabbit.from_lines,
-        "Vowpal Wabbit, parsing not counted": wabbit.from_examples,
-        "River": river.predicting,
-        "`query`": askwise.querying,
-    }
-    rng, learning = np.random.default_rng(0), Askwise(X, Y)
-    seconds = []
-    for rows in (rng.choice(tested, POOL, replace=False) for _ in range(rounds + 1)):
-        pool = data.X[rows]
-        turns = [timed(pool) for timed in contenders.values()]
-        seconds.append([*turns, learning.querying_after_answers(pool, data.Y[rows])])
-    names = [*contenders, "`query`, taught between pools"]
-    return dict(zip(names, 1 / np.median(seconds[1:], axis=0), strict=True))
+def _rounded(number):
+    return f"{number:.2g}" if number < 1 else f"{number:.{int(number < 10)}f}"
 
 
 def main():
-    names = ["scene", "tmc2007", "bibtex"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"holds NAME.arff.gz for {', '.join(names)}")
-    parser.add_argument("--sets", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("folder", type=Path, help="holds scene.arff.gz and bibtex.arff.gz")
+    parser.add_argument("--texts", type=Path, metavar="FOLDER", help=text_data.FOLDER_HELP)
+    parser.add_argument("--release", metavar="PYTHON", help="has the last release of askwise")
+    parser.add_argument("--peers", metavar="PYTHON", help="has fasttext and vowpalwabbit")
+    parser.add_argument("--broker", help="HOST:PORT of Kafka; by default the embedded log")
+    names = f"those that begin so, of {', '.join(case.name for case in CASES)}"
+    parser.add_argument("--cases", nargs="+", default=[""], metavar="NAME", help=names)
+    parser.add_argument("--times", type=float, nargs="+", default=[1, 10], help="the usual size")
+    parser.add_argument("--rounds", type=int, help="of which the median counts; by default 1 to 5")
     options = parser.parse_args()
-    if not find_spec("vowpalwabbit"):
-        sys.exit("Vowpal Wabbit is not installed: run `make peers`")
-    with threadpool_limits(1):
-        results = [rates(options.folder, name, options.rounds) for name in options.sets]
-    ours, *peers, query, taught = results[0]
-    heading("rows a CPU second", *options.sets)
-    for contender in results[0]:
-        row(contender, *(f"{each[contender]:,.0f}" for each in results))
-    heading("ratio", *options.sets)
-    for above, below in [*((ours, peer) for peer in peers), (query, ours), (taught, ours)]:
-        row(f"{above} over {below}", *(f"{each[above] / each[below]:.2f}" for each in results))
+    for start in options.cases:
+        if not any(case.name.startswith(start) for case in CASES):
+            parser.error(f"no case begins with {start!r}")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    pythons = {NOW: sys.executable, RELEASE: options.release, PEER: options.peers}
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        prepare(options, Path(folder))
+        contenders = {
+            name: Contender(Path(python).absolute(), Path(folder, name), options.broker)
+            for name, python in pythons.items()
+            if python
+        }
+        for each in contenders.values():
+            stack.enter_context(closing(each))
+        over = "times the release's speed", "times the peer's"
+        heading("case", "first size", "CPU seconds", "growth", *over, "peak MB")
+        for case in CASES:
+            if case.name.startswith(tuple(options.cases)):
+                sizes = [max(1, round(case.size * t)) for t in options.times] if case.size else [1]
+                name = case.name if options.broker else case.name.replace("kafka/", "embedded/")
+                measured = measure(case, contenders, sizes, options.rounds or case.rounds)
+                for step, costs in measured.items():
+                    show(f"{name}, {step}" if step else name, case.unit, sizes, costs)
 
 
 if __name__ == "__main__":

@@ -45,28 +45,24 @@ def test_workers(tmp_path):
     assert rows == ["2", "1", "budget", "5%", "1%", "0.1%"]
 
 
-def test_learning(tmp_path):
-    flags = "--release", sys.executable, "--answers", 100, 200, "--burst", 300
-    output = printed(tmp_path, "learning.py", *flags)
-    assert re.search(r"\| a whole worker, numbers \| [\d,]+ \| [\d,]+ \| \d+\.\d\d \|", output)
-    assert re.search(r"\| askwise, cold start \| [\d.]+ \| 1\.00 \|", output)
-
-
-def test_backlog(tmp_path):
-    output = printed(tmp_path, "backlog.py", "--rows", 3000, "--answers", 5, "--pause", 0)
-    assert re.search(r"p95 of 5 after that \| \d.*write the output \| \d", output, re.DOTALL)
-
-
 def test_soak(tmp_path):
     flags = "--warm-up", 200, "--instances", 1000, "--answers", 500
     rows = printed_rows(tmp_path, "soak.py", *flags)
     assert rows == [f"{seen:,}" for seen in range(200, 1701, 100)]
 
 
-def test_restart(tmp_path, arff_folder):
-    assert "500 answers; the snapshot" in printed(
-        tmp_path, "restart.py", arff_folder, "--answers", 500
-    )
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_speed(tmp_path, arff_folder):
+    """A case of each kind. This code stands in for the release."""
+    own = "python", "command/label-until", "command/status-erased", "http/batch", "kafka/results"
+    flags = "--texts", arff_folder.parent / "text", "--rounds", 1, "--cases", *own, "page/annotate"
+    output = printed(tmp_path, "speed.py", arff_folder, *flags, "--times", 0.1)
+    names = re.findall(r"^\| (\w+/[^|]+) \| [\d,]+ \w+ \| [\d.]+ \|", output, re.MULTILINE)
+    assert len(names) == 22 and names[-1] == "embedded/results"
+    flags = *flags[:5], "command/send", "--release", sys.executable, "--times", 0.01, 0.1
+    two = r"[\d.]+, [\d.]+"
+    row = rf"command/send \| 100 rows \| {two} \| [\d.]+ \| {two} \|  \| {two}"
+    assert re.search(row, printed(tmp_path, "speed.py", arff_folder, *flags))
 
 
 def test_efficiency(tmp_path, arff_folder):
