@@ -30,6 +30,7 @@ CONTENDERS = {
     "opaque-names": ("names that say nothing", {}),
     "shuffled-names": ("every name on the wrong label", {}),
     "embedding": ("with sentence embeddings", {"embedding": True}),
+    "multilingual": ("with multilingual embeddings", {"embedding": "multilingual"}),
 }
 
 
