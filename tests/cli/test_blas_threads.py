@@ -19,7 +19,7 @@ try:
 finally:
     print(os.environ["OMP_NUM_THREADS"], max(each["num_threads"] for each in threadpool_info()))
 """
-WORKERS = [["serve", "--http", "off"], ["label", "tickets.csv", "--no-browser"]]
+WORKERS = [["serve", "--http", "off"], ["label", "tickets.csv", "--http", "off"]]
 
 
 def threads_after(command, folder, **variables):
