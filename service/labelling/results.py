@@ -90,7 +90,7 @@ class Results:
     def labelled(self, ids: Sequence[str]) -> dict[str, tuple[Instance, Json]]:
         self._follow()
         instances = [from_json(each) for each in map(self.row, ids) if each]
-        rows = self._labelled(instances).rows(top=1) if instances else []
+        rows = map(from_json, self._labelled(instances).texts(top=0) if instances else [])
         return {
             row["id"]: (Instance.from_json(each), {"labels": row["labels"], **row["provenance"]})
             for each, row in zip(instances, rows, strict=True)
