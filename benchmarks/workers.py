@@ -1,4 +1,4 @@
-"""The throughput of one and two workers, and the costs that limit many."""
+"""The throughput of one worker and of several, and the costs that limit many."""
 
 import argparse
 import time
@@ -27,9 +27,11 @@ def timed_feed(stream, instances, answering=True):
     return gained["process_cpu_seconds_total"], seconds, gained["askwise_queries_total"], entries
 
 
-def throughput(stream, workers, instances):
+def throughput(stream, workers, options):
+    """Workers that share cores slow each other, so the rate with a core each is from CPU time."""
+    instances = options.instances
     for _ in range(workers):
-        stream.start_worker("--budget", "5%")
+        stream.start_worker("--budget", options.budget)
     stream.wait_for_partitions()
     stream.feed(instances // 2)  # by default, enough for the model to have all its landmarks
     cpu, seconds, queries, entries = timed_feed(stream, instances)
@@ -92,7 +94,7 @@ def costs(stream, instances):
     folding = (time.process_time() - start) / journal.ledger.offset
     learning, answers = learning_an_answer(journal.ledger), journal.ledger.examples.version
     heading("cost", "measured")
-    row("serving an instance, with choosing 5%", f"{1e6 * serving:.0f} µs of CPU")
+    row("serving an instance, with choosing", f"{1e6 * serving:.0f} µs of CPU")
     row("reading and folding a journal entry", f"{1e6 * folding:.0f} µs of CPU")
     row(f"learning an answer, up to {answers:,}", f"{1e6 * learning:.0f} µs of CPU")
     for size in (1, 500):
@@ -101,7 +103,7 @@ def costs(stream, instances):
 
 
 def project(instance, answer):
-    counts = 1, 2, 10, 50
+    counts = 1, 2, 4, 10, 50
     heading("budget", *(f"n = {count}" for count in counts), "ceiling", "answers' part at 50")
     for share in (0.05, 0.01, 0.001):
         rates = [1 / (instance / count + share * answer) for count in (*counts, np.inf)]
@@ -113,13 +115,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--broker", help="HOST:PORT; by default a temporary embedded log")
     parser.add_argument("--instances", type=int, default=60_000)
+    parser.add_argument("--workers", nargs="+", type=int, default=[2], help="besides one; up to 4")
+    parser.add_argument("--budget", default="5%")
     options, task = parser.parse_args(), Task(FEATURES, LABELS)
     rates = "instances a second", "with a core each"
     heading("workers", *rates, "CPU seconds", "asked", "journal entries a query")
-    with live_stream(task, options.broker) as stream:
-        throughput(stream, 2, options.instances)
+    for workers in options.workers:
+        with live_stream(task, options.broker) as stream:
+            throughput(stream, workers, options)
     with live_stream(task, options.broker) as stream, threadpool_limits(1):
-        throughput(stream, 1, options.instances)
+        throughput(stream, 1, options)
         memory = memory_an_answer(stream)
         instance, answer = costs(stream, options.instances // 2)
     row("memory an answer", f"{memory:,.0f} bytes")

@@ -12,7 +12,7 @@ from askwise.cli import file_options, options
 from askwise.cli.console import counted, progress_bar
 from askwise.cli.loading import load_model
 from askwise.service.errors import InputError
-from askwise.service.process import uncollected
+from askwise.service.storage.garbage import no_collection
 
 if TYPE_CHECKING:
     from askwise.service.files import ReadOptions
@@ -55,7 +55,7 @@ def predict(
     if file is None:
         raise InputError("give a FILE to label, or --model FILE --http HOST:PORT to serve a model")
 
-    with uncollected():
+    with no_collection():
         from askwise.service.files import open_table
         from askwise.service.files.writing import output_format
         from askwise.service.operations.predict import predict_file, predictions_for

@@ -1,6 +1,5 @@
 """A process's log, and its quiet stop on Ctrl-C, SIGTERM and SIGHUP, even without a terminal."""
 
-import gc
 import io
 import json
 import logging
@@ -106,18 +105,6 @@ def deaf_children() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Puts off the search for garbage, which would go through all objects again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def outlive_the_terminal() -> None:

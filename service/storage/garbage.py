@@ -1,4 +1,4 @@
-"""Keeping the garbage collector away while a ledger is read."""
+"""Keeping the garbage collector away while many objects are made."""
 
 import gc
 from collections.abc import Iterator

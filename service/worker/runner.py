@@ -15,12 +15,12 @@ from askwise.service.core.state.ledger import Ledger
 from askwise.service.operations.configure import record_or_follow
 from askwise.service.pipeline.building import allowed_modules
 from askwise.service.pipeline.vector_cache import VectorCache
-from askwise.service.process import uncollected
 from askwise.service.serialization.checkpoint import backlog_starts
 from askwise.service.serialization.formats.arrow import require_pyarrow
 from askwise.service.serialization.records import RecordReader
 from askwise.service.settings import Settings, Topics
 from askwise.service.storage.archive import Archive
+from askwise.service.storage.garbage import no_collection
 from askwise.service.storage.journal import Journal
 from askwise.service.timer import Timer
 from askwise.service.transports import connect
@@ -161,7 +161,7 @@ class Runner:
         saving = Timer(settings.snapshot_interval).start(min(settings.snapshot_interval, 10))
         with closing(Worker(settings, transport, journal, trainer, self._metrics)) as worker:
             while not self._stop.is_set():
-                with uncollected():  # most of a round's objects are gone by its end
+                with no_collection():  # most of a round's objects are gone by its end
                     handled = worker.step(0 if handled else _IDLE_SECONDS)
                 if not watch.is_over:
                     _warn_of_blind_spending(watch, worker)
