@@ -142,7 +142,7 @@ class Conductor:
                         _say(_FOR_OTHERS)
                         break
                     stop.wait(_IDLE_SECONDS)  # for a rate's next query
-                sitting.step()
+                sitting.step(oracle.in_a_moment)
 
     def _trouble(self) -> AskwiseError | None:
         """Why the function is asked no more."""

@@ -44,6 +44,8 @@ class Proposer:
         self._probe = Probe()
         self._generation = ledger.generation
         self._estimated: tuple[int, ...] = ()
+        self._chosen: list[Asked] = []  # ahead of their slots
+        self._chosen_for: object = None
 
     def see(self, batch: Batch) -> None:
         self._probe.see(batch)
@@ -113,7 +115,24 @@ class Proposer:
             pool = pool.without(is_gone)
         if not owned.partitions:
             return []
-        asked = self._choose(pool, trained, owned)
+        asked, self._chosen = self._choose(pool, trained, owned), []
+        if owned.ahead:
+            self._chosen, self._chosen_for = asked, self._basis()
+            return self.ask_chosen()
+        return self._accepted(asked)
+
+    def ask_chosen(self) -> list[Asked]:
+        """Fills the free slots from what was chosen ahead, which costs no learning or scoring."""
+        if not self._chosen or self._chosen_for != self._basis():
+            return []
+        room = self._ledger.room(self._chosen[0].progress, self._now())
+        asked, self._chosen = self._chosen[:room], self._chosen[room:]
+        return self._accepted(asked)
+
+    def _basis(self) -> object:
+        return self._ledger.revision, self._ledger.generation, self._ledger.plan
+
+    def _accepted(self, asked: list[Asked]) -> list[Asked]:
         outcomes = zip(asked, self._record(asked), strict=True)
         return [entry for entry, outcome in outcomes if outcome is Outcome.ACCEPTED]
 

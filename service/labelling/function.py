@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 
 from pydantic_core import from_json
 
@@ -18,6 +19,7 @@ from askwise.service.timer import Timer
 from askwise.service.transports.reading import scan
 
 _WAIT_SECONDS = 0.05
+_MOMENT_SECONDS = 0.25  # a few times what learning and choosing take
 
 
 class Answering:
@@ -30,6 +32,7 @@ class Answering:
         self._schedule = Schedule(self._caller, sitting.settings.call, CallMetrics())
         self._offered: set[Key] = set()
         self._resent: set[Key] = set()
+        self._waits = deque[tuple[float, int]](maxlen=16)  # seconds, and the results they brought
         self.failed = self.failed_in_a_row = 0
         self._take_resent()
         if not sitting.ledger.config.web_after:
@@ -46,6 +49,12 @@ class Answering:
     @property
     def halt(self) -> Halt | None:
         return self._schedule.halt
+
+    @property
+    def in_a_moment(self) -> int:
+        """How many answers it gives in a moment, at its recent pace."""
+        seconds = sum(waited for waited, _ in self._waits)
+        return int(_MOMENT_SECONDS * sum(count for _, count in self._waits) / max(seconds, 1e-6))
 
     def step(self, wait: float = _WAIT_SECONDS) -> bool:
         """Starts the calls that are due and waits a moment. False if there is nothing to answer."""
@@ -113,10 +122,12 @@ class Answering:
         return query.is_unanswered and self._annotator not in query.steps
 
     def _collect(self, timeout: float) -> None:
+        began = time.monotonic()
         if self.is_calling:
             self._schedule.wait_for_a_call(timeout)
         else:
             time.sleep(timeout)
+        waited = time.monotonic() - began
         sitting, results = self._sitting, dict[Key, Annotation]()
         for result in self._schedule.results():
             if isinstance(result, GivenUp):
@@ -127,6 +138,7 @@ class Answering:
             elif self._is_latest(key := key_answered(result)) and not self._has_judged(key):
                 results[key] = annotation_of(result)
                 self.failed_in_a_row *= results[key] is None
+        self._waits.append((waited, len(results)))
         self._resent -= results.keys()
         sitting.answer([(key.id, said, None) for key, said in results.items()], self._annotator)
 

@@ -2,6 +2,7 @@
 
 All of it runs on one thread, in short steps, so that an answer never waits long for the rest of
 the file. A step trains before it chooses, so every query knows all the answers before it.
+Only for a function that is quicker than learning does a step choose for the next few steps too.
 """
 
 import logging
@@ -151,6 +152,10 @@ class Sitting:
 
     def learn(self) -> None:
         """From every answer that was acknowledged, also those of the page and of `send`."""
+        self._record_answers()
+        self._train()
+
+    def _record_answers(self) -> None:
         self._unrecorded.read()
         self.journal.catch_up()
         records, topics = self._unrecorded.records, self.topics
@@ -163,12 +168,19 @@ class Sitting:
             topic_id = self.transport.topic_id(topics.labels)
             done = {r.partition: AnswersNote(r.timestamp, topic_id).at(r.offset + 1) for r in part}
             self.transport.commit(topics.group("learners"), topics.labels, done)
+
+    def _train(self) -> None:
         self._trainer.refresh(self.journal.propose, to_come=lambda: 0)
         self._note_file()  # the embedding may have been turned off
 
-    def step(self) -> None:
-        """Learns, and asks all that is due."""
-        self.learn()
+    def step(self, at_once: int = 0) -> None:
+        """Learns, and asks all that is due. `at_once` is how many answers come in a moment."""
+        is_quick = at_once > self.ledger.config.max_pending and not self.outlook().is_met
+        if is_quick and self._proposer.ask_chosen():
+            return
+        self._record_answers()
+        if not (is_quick and self.ledger.plan.freeze and self._left()):  # a check needs no model
+            self._train()
         proposer, trained = self._proposer, self.trained
         proposer.forget()
         self._draw_candidates()
@@ -178,8 +190,11 @@ class Sitting:
         progress = {0: Progress(self._offset, len(self.rows))}
         left, room = self._left(), self.ledger.room(progress, self.now())
         self._finisher.review(trained, left)
-        steering = self._finisher.steer(trained, left, room)
-        owned = Ownership([0], progress, rereadable=True, steering=steering)
+        if not self.ledger.plan.freeze:
+            self._train()
+        trained, ahead = self.trained, max(0, min(at_once, self._batch()) - room) if room else 0
+        steering = self._finisher.steer(trained, left, room + ahead)
+        owned = Ownership([0], progress, rereadable=True, steering=steering, ahead=ahead)
         proposer.ask(Batch.of([]), trained, owned)
 
     def aim(self, until: Sequence[str]) -> None:
@@ -229,6 +244,10 @@ class Sitting:
         self._unrecorded.close()
         self.rows.close()
         self.journal.close()
+
+    def _batch(self) -> int:
+        """A young model learns from every answer, however quickly they come."""
+        return min(self._finisher.batch(), self.ledger.account.spent // 10)
 
     def _left(self) -> float:
         return self.ledger.account.lasting(len(self.rows))

@@ -36,6 +36,7 @@ class Ownership(NamedTuple):
     ready: bool = True  # False while a better sample or model is worth a backlog's waiting for
     steering: "Steering | None" = None
     held: Mapping[int, int] = {}  # by partition, instances that were read but come after the pool
+    ahead: int = 0  # queries to choose beyond the free slots, for `Proposer.ask_chosen`
 
     def until(self, partition: int) -> int:
         """How many of a partition's instances there are up to the pool's end."""
@@ -65,7 +66,7 @@ class Selector:
         """The queries that are due, from the pool and earlier ones. The pool may be empty."""
         ledger, candidates = self._ledger, self._candidates
         progress, account = owned.progress, ledger.account
-        room = ledger.room(progress, now)
+        room = ledger.room(progress, now, owned.ahead)
         paced = self._pacer.allowance(account.limits, now, owned.share)
         due = room if paced is None else min(room, paced)
         seen = ledger.seen(progress)

@@ -247,9 +247,9 @@ class Ledger:
         """The instances delivered, given news of some partitions. No count ever falls."""
         return self.deliveries.seen(progress)
 
-    def room(self, progress: Mapping[int, Progress], now: int) -> int:
-        """How many more queries would be accepted."""
-        free_slots = max(0, self.config.most_open - self.queries.untouched)
+    def room(self, progress: Mapping[int, Progress], now: int, freed: int = 0) -> int:
+        """How many more queries would be accepted, once so many slots are `freed`."""
+        free_slots = max(0, self.config.most_open - self.queries.untouched) + freed
         return min(free_slots, self.account.room(self.seen(progress), now))
 
     def accepted_since(self, offset: int) -> list[Accepted]:
