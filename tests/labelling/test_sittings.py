@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -130,3 +131,16 @@ def test_search_and_other_commands_reach_a_sitting(processes):
     assert [found(id_) for id_ in (first, second, third)] == [[], [], [third]]
     answer(ada, 2)
     assert "3 answered, 697 labelled by the model" in process.stop()
+
+
+def test_a_quick_function_gets_batches_that_grow_and_still_four_queries_at_a_time():
+    write_csv("t.csv", ["text"], [[text] for text in texts(600)])
+    label("t.csv", "--labels", LABELS, "--budget", 300, *BY_KEYWORD)
+    entries = [each.entry for each in ledger("t.csv").accepted]
+    pending = list(accumulate({"asked": 1, "answered": -1}.get(e.type, 0) for e in entries))
+    assert (max(pending), pending[-1]) == (4, 0)
+    asked = [entry for entry in entries if entry.type == "asked"]
+    missed = [at - entry.model_version for at, entry in enumerate(asked) if not entry.steered]
+    assert (len(asked), len(missed)) == (300, 210)
+    assert all(late <= 4 + at // 10 for at, late in enumerate(missed)) and max(missed) > 10
+    assert 15 <= sum(entry.reason == "audit" for entry in asked[:210]) <= 25
