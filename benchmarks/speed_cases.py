@@ -238,8 +238,6 @@ def annotating(who, sizes):
                     answer = {"id": held[0], "labels": texts(who).answer(held.pop(0))}
                     page.request("/api/answers", {"annotator": "benchmark", "answers": [answer]})
                     _hold(page, held, 4)
-            with page.timed(costs, "a search"):
-                page.request("/api/search", {"words": "birthday cake"})
         yield costs
 
 
@@ -249,9 +247,11 @@ def listing(who, sizes):
         flags += "--state", new("labelling"), "--out", new("csv")
         with who.serving("label", table(who, size), *flags) as page:
             _hold(page, [], 1)
-            with page.timed(costs, "sorted"):
-                while json.loads(page.request("/api/rows", {"show": "all"}))["unfinished"]:
-                    time.sleep(0.2)
+            for step, words in ("sorted", ""), ("a search", "the"):
+                form = {"show": "all", "words": words}
+                with page.timed(costs, step):
+                    while json.loads(page.request("/api/rows", form))["unfinished"]:
+                        time.sleep(0.2)
             with page.timed(costs, "20 pages"):
                 for _ in range(20):
                     page.request("/api/rows", {"show": "all"})
@@ -360,7 +360,7 @@ CASES = [
     Case("http/one", 50, "requests", posting(1)),
     Case("http/batch", 2000, "texts", posting(100)),
     Case("page/annotate", 10_000, "rows", annotating),
-    Case("page/rows", 5000, "rows", listing, is_new=True),
+    Case("page/rows", 10_000, "rows", listing, is_new=True),
     Case("kafka/predict", 5000, "texts", serving()),
     Case("kafka/results", 5000, "texts", serving("--results"), is_new=True),
     Case("kafka/learn", 500, "examples", _learning),

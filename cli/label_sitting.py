@@ -142,6 +142,9 @@ class Conductor:
                         _say(_FOR_OTHERS)
                         break
                     stop.wait(_IDLE_SECONDS)  # for a rate's next query
+                while not (stop.is_set() or self._trouble()) and sitting.ask_on(oracle.in_a_moment):
+                    if not oracle.step():
+                        break
                 sitting.step(oracle.in_a_moment)
 
     def _trouble(self) -> AskwiseError | None:

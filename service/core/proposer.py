@@ -121,9 +121,13 @@ class Proposer:
             return self.ask_chosen()
         return self._accepted(asked)
 
+    @property
+    def has_chosen(self) -> bool:
+        return bool(self._chosen) and self._chosen_for == self._basis()
+
     def ask_chosen(self) -> list[Asked]:
         """Fills the free slots from what was chosen ahead, which costs no learning or scoring."""
-        if not self._chosen or self._chosen_for != self._basis():
+        if not self.has_chosen:
             return []
         room = self._ledger.room(self._chosen[0].progress, self._now())
         asked, self._chosen = self._chosen[:room], self._chosen[room:]

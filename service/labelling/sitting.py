@@ -173,14 +173,18 @@ class Sitting:
         self._trainer.refresh(self.journal.propose, to_come=lambda: 0)
         self._note_file()  # the embedding may have been turned off
 
+    def ask_on(self, at_once: int) -> bool:
+        """In place of a `step`, while the batch of a function that is still quick lasts."""
+        if goes_on := at_once > self.ledger.config.max_pending and self._proposer.has_chosen:
+            self._proposer.ask_chosen()
+        return goes_on
+
     def step(self, at_once: int = 0) -> None:
         """Learns, and asks all that is due. `at_once` is how many answers come in a moment."""
-        is_quick = at_once > self.ledger.config.max_pending and not self.outlook().is_met
-        if is_quick and self._proposer.ask_chosen():
-            return
         self._record_answers()
-        if not (is_quick and self.ledger.plan.freeze and self._left()):  # a check needs no model
-            self._train()
+        is_quick_check = at_once > self.ledger.config.max_pending and self.ledger.plan.freeze
+        if not (is_quick_check and self._left() and not self.outlook().is_met):
+            self._train()  # a check can do without, until its end
         proposer, trained = self._proposer, self.trained
         proposer.forget()
         self._draw_candidates()

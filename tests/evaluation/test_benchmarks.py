@@ -55,10 +55,10 @@ def test_soak(tmp_path):
 def test_speed(tmp_path, arff_folder):
     """A case of each kind. This code stands in for the release."""
     own = "python", "command/label-until", "command/status-erased", "http/batch", "kafka/results"
-    flags = "--texts", arff_folder.parent / "text", "--rounds", 1, "--cases", *own, "page/annotate"
+    flags = "--texts", arff_folder.parent / "text", "--rounds", 1, "--cases", *own, "page"
     output = printed(tmp_path, "speed.py", arff_folder, *flags, "--times", 0.1)
     names = re.findall(r"^\| (\w+/[^|]+) \| [\d,]+ \w+ \| [\d.]+ \|", output, re.MULTILINE)
-    assert len(names) == 22 and names[-1] == "embedded/results"
+    assert len(names) == 24 and names[-1] == "embedded/results"
     flags = *flags[:5], "command/send", "--release", sys.executable, "--times", 0.01, 0.1
     two = r"[\d.]+, [\d.]+"
     row = rf"command/send \| 100 rows \| {two} \| [\d.]+ \| {two} \|  \| {two}"
