@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from askwise.models.base import Model, Prediction
 from askwise.models.features import Bools, Features, Floats, Ints
 from askwise.models.features.columns import SparseColumns, row_numbers
-from askwise.models.features.features import NAMED
+from askwise.models.features.features import NAMED, as_dense
 from askwise.models.features.label_priors import Meaning
 from askwise.models.features.scaling import Scaled, Scaler
 from askwise.models.kernel import KernelModel
@@ -157,7 +157,7 @@ def distil(model: KernelModel, lessons: Lessons) -> DistilledModel:
     if fit.ridge is not None:
         linear[rows.dense.shape[1] :] += fit.ridge * shared[:, None]
     kept = shared | (np.arange(len(shared)) < fit.retune.scaler.spare)
-    keywords = fit.keywords and Keywords((fit.keywords.strengths * shared[:, None])[kept])
+    keywords = fit.keywords and Keywords((as_dense(fit.keywords.strengths) * shared[:, None])[kept])
     return DistilledModel(
         _listing_only(fit.retune.scaler, kept),
         replace(basis, common=np.cumsum(kept)[basis.common] - 1),
@@ -222,8 +222,7 @@ def _imitate(
     """The weights of the bumps, those of the columns, and the offsets."""
     marks, lengths = fit.regression.landmarks.rows, blends.squared_lengths()
     spans = Scaled(marks.dense, sp.csr_array(marks.sparse.multiply(shared))).matrix()
-    products = blends.matrix() @ spans.T
-    products = (products.toarray() if sp.issparse(products) else products).astype(np.float64)
+    products = as_dense(blends.matrix() @ spans.T).astype(np.float64)
     distances = lengths[:, None] - 2 * products + marks.squared_lengths()
     scores = (1 + np.exp(-basis.gamma * distances)) @ fit.landmark_weights() + fit.counts.rates()
     terms = np.hstack([basis.at(blends, lengths), products])

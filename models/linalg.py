@@ -11,6 +11,7 @@ import numpy as np
 from askwise.models.features import Floats
 
 _BLOCK, _SMALL = 128, 64
+_CELLS_AT_ONCE = 2**19
 
 
 def inverse_root(matrix: Floats) -> Floats:
@@ -36,6 +37,12 @@ def quadratic_forms(rows: Floats, symmetric: Floats) -> Floats:
         columns[:start] *= 2
         forms += np.einsum("ij,ij->i", rows[:, :stop] @ columns, rows[:, start:stop])
     return forms
+
+
+def column_blocks(matrix: Floats) -> Iterator[slice]:
+    """With thousands of labels, a temporary array for all columns would outweigh the model."""
+    step = max(_CELLS_AT_ONCE // max(len(matrix), 1), _SMALL)
+    return (slice(start, start + step) for start in range(0, matrix.shape[1], step))
 
 
 def _blocks(size: int) -> Iterator[tuple[int, int]]:

@@ -162,6 +162,10 @@ def as_csr(matrix: Matrix) -> Matrix:
     return matrix if isinstance(matrix, sp.csr_array) else sp.csr_array(matrix)
 
 
+def as_dense(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def unchecked_csr(values: Floats, columns: Ints, starts: Ints, width: int) -> Matrix:
     """SciPy's constructor takes as long as scoring a dozen rows, so an empty array is copied."""
     matrix = object.__new__(sp.csr_array)

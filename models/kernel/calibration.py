@@ -8,6 +8,7 @@ Theory puts the best threshold for an F1 at half of that F1.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ import scipy.sparse as sp
 from scipy.special import betaln, expit, logit
 
 from askwise.models.features import Floats, Matrix
-from askwise.models.features.features import unchecked_csr
+from askwise.models.features.features import as_dense, unchecked_csr
+from askwise.models.linalg import column_blocks
 
 _CUTS = 499  # odd, so that no cut falls on a round probability that many rows may share
 
@@ -92,7 +94,7 @@ class Calibration:
         if not truth.any():
             return Calibration.usual(targets.shape[1])
         terms = np.stack(np.broadcast_arrays(*_terms(signs))).reshape(-1, targets.size)
-        weights = _logistic_regression(terms[:, judged.ravel()], truth)
+        weights = _logistic_regression(terms if judged.all() else terms[:, judged.ravel()], truth)
         probabilities = expit(weights @ terms).reshape(targets.shape)
         return Calibration(THRESHOLDS[favour](probabilities, targets), weights)
 
@@ -150,7 +152,9 @@ def _logistic_regression(terms: Floats, truth: Floats) -> Floats:
     for _ in range(50):
         fitted = expit(weights @ terms)
         gradient = terms @ (fitted - truth) + pull * (weights - prior)
-        root = np.linalg.cholesky((terms * (fitted * (1 - fitted))) @ terms.T + np.diag(pull))
+        variances = fitted * (1 - fitted)
+        parts = ((terms[:, at] * variances[at]) @ terms[:, at].T for at in column_blocks(terms))
+        root = np.linalg.cholesky(sum(parts, np.diag(pull)))
         bounds = (lowest - weights, np.inf)
         step = lsq_linear(root.T, -np.linalg.solve(root, gradient), bounds, method="bvls").x
         if np.abs(step).max() < 1e-4:  # the error left after this step is about its square
@@ -162,6 +166,7 @@ def _logistic_regression(terms: Floats, truth: Floats) -> Floats:
 
 
 _PRIOR_ODDS = 0.003  # that a given word bears on a given label
+_DENSE_CELLS = 2**21  # a larger table is nearly all zeros
 
 
 class _Tallies(NamedTuple):
@@ -175,7 +180,7 @@ class _Tallies(NamedTuple):
 
 @dataclass(frozen=True)
 class Keywords:
-    strengths: Floats  # columns x labels, to the fourth power: a row's strongest word rules its sum
+    strengths: Matrix  # columns x labels, to the fourth power: a row's strongest word rules its sum
 
     @staticmethod
     def fit(rows: Matrix, targets: Floats) -> tuple["Keywords | None", Floats]:
@@ -195,19 +200,21 @@ class Keywords:
             for each in (together.data, word_counts, positive.sum(0)[labels], judged.sum(0)[labels])
         )
 
-        def table(tallies: _Tallies) -> Floats:
-            strengths = np.zeros(together.shape, dtype=np.float32)
-            strengths[words, labels] = _strength(tallies) ** 4
-            return strengths
+        def table(tallies: _Tallies) -> Matrix:
+            cells = (_strength(tallies) ** 4).astype(np.float32), (words, labels)
+            strengths = sp.coo_array(cells, shape=together.shape)
+            return (
+                strengths.toarray() if prod(together.shape) <= _DENSE_CELLS else strengths.tocsr()
+            )
 
-        if_positive = present @ table(_Tallies(both - 1, word - 1, label - 1, count - 1))
-        if_negative = present @ table(_Tallies(both, word - 1, label, count - 1))
+        if_positive = as_dense(present @ table(_Tallies(both - 1, word - 1, label - 1, count - 1)))
+        if_negative = as_dense(present @ table(_Tallies(both, word - 1, label, count - 1)))
         leave_one_out = _evidence(np.where(positive, if_positive, if_negative))
         return Keywords(table(_Tallies(both, word, label, count))), leave_one_out
 
     def evidence(self, rows: Matrix) -> Floats:
         """Rows x labels; 0 for none."""
-        return _evidence(_presence(rows) @ self.strengths)
+        return _evidence(as_dense(_presence(rows) @ self.strengths))
 
 
 def _presence(rows: Matrix) -> Matrix:

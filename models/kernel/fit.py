@@ -7,6 +7,7 @@ other.
 """
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -98,6 +99,12 @@ _UPDATE_ROWS, _REFIT_ROWS = 256, 1024
 _PREDICTION_ROWS = 1024
 _PREDICTION_CELLS = 2**22
 _LEAVE_ONE_OUT_ROWS = 2048
+_LABEL_CELLS, _FEWEST_ROWS = 2**18, 128
+
+
+def _at_once(rows: int, labels: int) -> int:
+    """With many labels, fewer rows, so that what is worked out for them stays small."""
+    return min(rows, max(_LABEL_CELLS // labels, _FEWEST_ROWS))
 
 
 @dataclass(frozen=True)
@@ -135,7 +142,9 @@ class Fit:
         if not isinstance(fit.regression, Nystrom):
             return fit.advanced(lessons)
         positions = lessons.current()
-        parts = np.array_split(positions, -(-len(positions) // _REFIT_ROWS))
+        parts = np.array_split(
+            positions, -(-len(positions) // _at_once(_REFIT_ROWS, lessons.label_count))
+        )
         counts = fit.counts
 
         def batches() -> Iterator[TrainingRows]:
@@ -158,8 +167,9 @@ class Fit:
 
     def _changed(self, lessons: Lessons, positions: Ints, sign: int) -> "Fit":
         regression, counts = self.regression, self.counts
-        for start in range(0, len(positions), _UPDATE_ROWS):
-            batch, given, _ = self.retune.rows(lessons, positions[start : start + _UPDATE_ROWS])
+        step = _at_once(_UPDATE_ROWS, lessons.label_count)
+        for start in range(0, len(positions), step):
+            batch, given, _ = self.retune.rows(lessons, positions[start : start + step])
             regression = regression.plus(batch) if sign > 0 else regression.minus(batch)
             counts = counts.plus(given, sign)
         return replace(self, regression=regression, counts=counts)
@@ -170,8 +180,9 @@ class Fit:
         if self.retune.prior_count:
             fit = replace(self, prior=self._leave_one_out(self.calibration_sample(lessons))[1])
         parts, residuals = [], np.empty((len(positions), lessons.label_count), dtype=np.float32)
-        for start in range(0, len(positions), _PREDICTION_ROWS):
-            chunk = slice(start, start + _PREDICTION_ROWS)
+        step = _at_once(_PREDICTION_ROWS, lessons.label_count)
+        for start in range(0, len(positions), step):
+            chunk = slice(start, start + step)
             features, targets = read(lessons, positions[chunk])
             rows, _, scores = fit._scored(features)
             parts.append(rows.sparse)
@@ -267,6 +278,12 @@ class Fit:
         _ = self._scorer
         return self
 
+    def for_predicting(self) -> "Fit":
+        """Without the regression, of which the scorer holds all that a prediction needs."""
+        slim = copy(self.ready())
+        vars(slim).update(regression=None, results=None)
+        return slim
+
     def predict(self, features: Features) -> Prediction:
         usual, thresholds = self.retune.text_length, self.calibration.thresholds
         return by_passages(self._predict_whole, features, usual, thresholds)
@@ -275,7 +292,8 @@ class Fit:
         rates, positives = self._rates, self.counts.positive
         probabilities = np.empty((len(features), len(rates)), dtype=np.float32)
         supported = (positives > 0)[None].repeat(len(features), axis=0)
-        step = min(_PREDICTION_ROWS, _PREDICTION_CELLS // (self.retune.scaler.dense_width + 1) + 1)
+        step = _PREDICTION_CELLS // (self.retune.scaler.dense_width + 1) + 1
+        step = min(step, _at_once(_PREDICTION_ROWS, len(rates)))
         for start in range(0, len(features), step):
             chunk = slice(start, start + step)
             some = features if len(features) <= step else features.take(chunk)
@@ -308,9 +326,13 @@ class Fit:
 
     def landmark_weights(self) -> Floats:
         """Landmarks x labels: what the kernel's values add to the base rates and the prior."""
-        weights, prior_columns, ones = self._parted(self.regression.weights)
-        named = weighted(prior_columns, self.prior[: len(prior_columns)])
-        return weights - ones * self.counts.rates() - named
+
+        def combined(outputs: Floats) -> Floats:
+            labels, prior_columns, ones = self._parted(outputs)
+            named = weighted(prior_columns, self.prior[: len(prior_columns)])
+            return labels - ones * self._rates - named
+
+        return self.regression.weights_for(combined)
 
     @cached_property
     def _rates(self) -> Floats:
@@ -328,5 +350,6 @@ class Fit:
 
     def _parted(self, outputs: Floats) -> tuple[Floats, Floats, Floats]:
         """The regression's columns for the labels, for each label prior, and for the ones."""
-        labels, *label_priors = np.hsplit(outputs[:, :-1], 1 + self.retune.prior_count)
-        return labels, np.reshape(label_priors, (len(label_priors), *labels.shape)), outputs[:, -1:]
+        shape = len(outputs), 1 + self.retune.prior_count, len(self.counts.judged)
+        parts = outputs[:, :-1].reshape(shape).transpose(1, 0, 2)
+        return parts[0], parts[1:], outputs[:, -1:]

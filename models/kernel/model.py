@@ -168,8 +168,16 @@ class KernelModel(PosteriorModel):
             fit, calibrated_to = Fit.of(retune, lessons.first(refit)), 0
         then = lessons.first(last_calibration(lessons, start))
         if calibrated_to < len(then):
-            fit = fit.advanced(then).calibrated(then, self.favour)
-        return self._successor(fit.advanced(lessons).with_examples(lessons).ready(), lessons)
+            fit = fit.advanced(then)  # step by step, so that each frees the fit before it
+            fit = fit.calibrated(then, self.favour)
+        fit = fit.advanced(lessons)
+        return self._successor(fit.with_examples(lessons).ready(), lessons)
+
+    def for_predicting(self) -> Self:
+        """A far smaller copy, which can do nothing but predict."""
+        slim = copy(self)
+        slim._fit = self.learned().for_predicting()
+        return slim
 
     def predict(self, features: Features) -> Prediction:
         return self.learned().predict(features)

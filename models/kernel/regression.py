@@ -3,7 +3,7 @@
 Both forms are values: a change returns a new one. A row is named by its position in the log.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -14,7 +14,13 @@ from askwise.models.features import Floats, Ints, Matrix
 from askwise.models.features.scaling import Scaled
 from askwise.models.kernel.landmarks import Landmarks
 from askwise.models.kernel.tuning import Tuning
-from askwise.models.linalg import conjugate_gradients, inverse_root, quadratic_forms, times_upper
+from askwise.models.linalg import (
+    column_blocks,
+    conjugate_gradients,
+    inverse_root,
+    quadratic_forms,
+    times_upper,
+)
 from askwise.models.posterior import Covariance
 
 _JITTER = 0.01  # keeps the weights of landmarks that nearly coincide small enough for float32
@@ -45,6 +51,10 @@ class Exact:
         """`nothing` has no rows; it gives the widths of the features and the targets."""
         landmarks, targets = Landmarks(nothing.rows, gamma), nothing.targets
         return Exact(landmarks, noise, nothing.positions, targets, np.zeros((0, 0)), targets)
+
+    def weights_for(self, combined: Callable[[Floats], Floats]) -> Floats:
+        """The landmarks' weights, for a linear combination of the targets' columns."""
+        return combined(self.weights)
 
     def plus(self, batch: TrainingRows) -> "Exact":
         old, new = len(self.landmarks), len(batch.rows)
@@ -106,19 +116,21 @@ class Nystrom:
 
     def refitted(self, batches: Iterable[TrainingRows]) -> "Nystrom":
         """Of these rows alone. Summing before whitening costs a quarter of `plus` for each row."""
-        gram, moments = np.zeros_like(self.inverse), np.zeros_like(self.solution)
+        gram, moments = np.zeros_like(self.inverse), np.zeros(self.solution.shape)
         for batch in batches:
             kernel = self.landmarks.kernel(batch.rows)
             gram += kernel.T @ kernel
-            moments += kernel.T @ batch.targets
+            for some in column_blocks(moments):
+                moments[:, some] += kernel.T @ batch.targets[:, some]
         gram = times_upper(times_upper(gram, self.whitener).T, self.whitener)
         root = inverse_root(gram + self.noise * np.eye(len(gram)))
         inverse = root.T @ root
-        return replace(self, inverse=inverse, solution=inverse @ (self.whitener.T @ moments))
+        for some in column_blocks(moments):
+            moments[:, some] = inverse @ (self.whitener.T @ moments[:, some])
+        return replace(self, inverse=inverse, solution=moments)
 
-    @property
-    def weights(self) -> Floats:
-        return self.whitener @ self.solution
+    def weights_for(self, combined: Callable[[Floats], Floats]) -> Floats:
+        return self.whitener @ combined(self.solution)
 
     def plus(self, batch: TrainingRows) -> "Nystrom":
         return self._changed(batch, 1)
@@ -136,7 +148,9 @@ class Nystrom:
         combine = np.subtract if sign > 0 else np.add
         inverse = change.T @ change
         combine(self.inverse, inverse, out=inverse)
-        return replace(self, inverse=inverse, solution=self.solution + change.T @ (sign * misses))
+        solution = change.T @ misses
+        (np.add if sign > 0 else np.subtract)(self.solution, solution, out=solution)
+        return replace(self, inverse=inverse, solution=solution)
 
     def leave_one_out(self, batch: TrainingRows) -> Floats:
         coordinates = self._coordinates(batch.rows)
@@ -191,12 +205,17 @@ def fit_residual_ridge(rows: Matrix, residuals: Floats) -> Floats:
 
     A batch solver, because a pass of gradient descent follows the order of the answers.
     """
+    ridge = np.zeros((rows.shape[1], residuals.shape[1]), np.float32)
+    filled = np.unique(rows.indices)  # the zeros of the other columns then take no memory
+    rows = rows[:, filled]
     transposed = rows.T.tocsr()
     scales = 1 / (transposed.power(2).sum(axis=1)[:, None] + np.float32(_PENALTY))
-    right = transposed @ residuals.astype(np.float32, copy=False)
-    return conjugate_gradients(
-        lambda x: transposed @ (rows @ x) + _PENALTY * x, right, scales, _STEPS, _dots
-    )
+    for some in column_blocks(ridge):
+        right = transposed @ residuals[:, some].astype(np.float32)
+        ridge[filled, some] = conjugate_gradients(
+            lambda x: transposed @ (rows @ x) + _PENALTY * x, right, scales, _STEPS, _dots
+        )
+    return ridge
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

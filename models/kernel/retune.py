@@ -1,6 +1,6 @@
 """What stays fixed from one re-tune to the next. It depends on the log up to the re-tune alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,14 +41,16 @@ class Retune:
     text_length: float | None  # the usual one
     tuning: Tuning
     landmarks: Landmarks
-    rates: Floats  # among the landmarks, for the labels and then zeros for the label priors
-    residuals: Floats  # the landmarks' targets less those rates
+    positions: Ints  # of the landmarks
+    rates: Floats  # among the sampled rows, for the labels and then zeros for the label priors
+    _weights: list[Floats] = field(default_factory=list, init=False, compare=False)  # a cache
 
     @staticmethod
     def of(lessons: Lessons, max_landmarks: int, tuning: Tuning | None = None) -> "Retune":
         lessons, meaning = lessons.first(last_retune(lessons, max_landmarks)), lessons.meaning
-        features, targets = read(lessons, sample(lessons, max_landmarks))
-        features, label_priors = with_meaning(meaning, features)
+        features, targets = read(lessons, positions := sample(lessons, max_landmarks))
+        features = meaning.with_vectors(features) if meaning else features
+        prior_count = len(meaning.usual_weights) if meaning and features.texts else 0
         rates = Counts.of(targets).rates()
         nystrom = len(lessons.current()) > max_landmarks
         scaler = Scaler.fit(features, SPARE_COLUMNS, markers=True)
@@ -64,33 +66,35 @@ class Retune:
         tuning = tuning or Tuning.best(
             squared_distances(rows, rows), residuals, is_settled(lessons)
         )
-        rates = np.concatenate([rates, np.zeros(len(label_priors) * len(rates))])
-        left = _beside(residuals, label_priors)
+        rates = np.concatenate([rates, np.zeros(prior_count * len(rates))])
         if nystrom and is_settled(lessons) and rows.sparse.nnz > rows.dense.size:
             kept = evenly(len(rows), round(_SPARSE_SHARE * len(rows)))
-            rows, left = rows.take(kept), left[kept]
+            rows, positions = rows.take(kept), positions[kept]
         landmarks = Landmarks(rows, tuning.gamma)
         return Retune(
             len(lessons),
             nystrom,
             meaning,
-            len(label_priors),
+            prior_count,
             scaler,
             usual_length(features.texts),
             tuning,
             landmarks,
+            positions,
             rates,
-            left,
         )
 
-    @cached_property
-    def weights(self) -> Floats:
+    def _filling_weights(self, lessons: Lessons) -> Floats:
         """The regression on the landmarks, which fills in the labels that were not judged.
 
         It does so alike whenever it is asked, so that a correction subtracts just what was added.
         """
-        gram = self.landmarks.among(self.landmarks.rows)
-        return _solve_judged(gram + self.tuning.noise * np.eye(len(gram)), self.residuals)
+        if not self._weights:
+            residuals = _beside(*self._read(lessons, self.positions)[1:])[:, :-1] - self.rates
+            gram = self.landmarks.among(self.landmarks.rows)
+            gram += self.tuning.noise * np.eye(len(gram))
+            self._weights[:] = [_solve_judged(gram, residuals)]
+        return self._weights[0]
 
     def needs_residual_ridge(self) -> bool:
         """An exact regression explains all that the sparse columns say."""
@@ -106,17 +110,20 @@ class Retune:
         A regression is linear in its targets. So the other columns let the weighted label priors
         and the base rates be taken off afterwards, whatever they are by then.
         """
+        features, given, label_priors = self._read(lessons, positions)
+        rows, targets = self.scaler.transform(features), _beside(given, label_priors)
+        if len(partial := np.flatnonzero(np.isnan(given).any(axis=1))):
+            kernel, known = self.landmarks.kernel(rows.take(partial)), targets[partial, :-1]
+            guesses = self.rates + kernel @ self._filling_weights(lessons)
+            targets[partial, :-1] = np.where(np.isnan(known), guesses, known)
+        return Taught(TrainingRows(positions, rows, targets), given, label_priors)
+
+    def _read(self, lessons: Lessons, positions: Ints) -> tuple[Features, Floats, Floats]:
         features, given = read(lessons, positions)
-        given = given.astype(np.float64)
         label_priors: Floats = np.zeros((self.prior_count, *given.shape))
         if self.prior_count and features.texts:
             features, label_priors = with_meaning(self.meaning, features)
-        rows, targets = self.scaler.transform(features), _beside(given, label_priors)
-        if len(partial := np.flatnonzero(np.isnan(given).any(axis=1))):
-            guesses = self.rates + self.landmarks.kernel(rows.take(partial)) @ self.weights
-            targets[partial] = np.where(np.isnan(targets[partial]), guesses, targets[partial])
-        batch = TrainingRows(positions, rows, np.column_stack([targets, np.ones(len(rows))]))
-        return Taught(batch, given, label_priors)
+        return features, given.astype(np.float64), label_priors
 
 
 def with_meaning(meaning: Meaning | None, features: Features) -> tuple[Features, Floats]:
@@ -128,7 +135,11 @@ def with_meaning(meaning: Meaning | None, features: Features) -> tuple[Features,
 
 def _beside(targets: Floats, label_priors: Floats) -> Floats:
     """A label's label priors are unknown where it is, so that both are filled in alike."""
-    return np.hstack([targets, *(label_prior + 0 * targets for label_prior in label_priors)])
+    unknown = np.isnan(targets)
+    columns = np.hstack([targets, *label_priors, np.ones((len(targets), 1))])
+    if unknown.any():
+        columns[:, :-1][np.tile(unknown, 1 + len(label_priors))] = np.nan
+    return columns
 
 
 def _solve_judged(gram: Floats, residuals: Floats) -> Floats:

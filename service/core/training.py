@@ -103,6 +103,12 @@ class Trained:
         decides = self.version or self.predict_from_names
         return prediction if decides else self.decider.undecided(prediction)
 
+    def for_predicting(self) -> "Trained":
+        """To be kept beside later models. It cannot be trained further."""
+        if not isinstance(self.model, KernelModel):
+            return self
+        return replace(self, model=self.model.for_predicting())
+
     def untargeted(self) -> "Trained":
         """The same model, deciding as it would without `decide`."""
         if not (targeted := self.decider.targeted).any():

@@ -40,7 +40,7 @@ def test_adding_and_removing_rows_equals_a_fit_from_scratch(form):
         gram = kernel[np.ix_(rows, rows)] + NOISE * np.eye(len(rows))
         return kernel[:, rows] @ np.linalg.inv(gram)
 
-    scores = regression.landmarks.kernel(ROWS) @ regression.weights
+    scores = regression.landmarks.kernel(ROWS) @ regression.weights_for(np.asarray)
     np.testing.assert_allclose(scores, smoother(kept) @ Y[kept], atol=1e-8)
     others = [row for row in kept if row != 25]
     leave_one_out = regression.leave_one_out(batch([25]))

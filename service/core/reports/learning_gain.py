@@ -103,7 +103,7 @@ class Probe:
         if trained.version < _FIRST_VERSION:
             return []
         if not self._models or _kind(self._models[0]) != _kind(trained):
-            self._models = [trained]
+            self._models = [trained.for_predicting()]
             self._step(trained)
         entries = []
         if len(self._models) == 2 and self._fresh >= _FRESH_ROWS:
@@ -113,7 +113,7 @@ class Probe:
             if not self._flowing:
                 entries += self._compare(trained, self.unanswered(ledger))
             elif len(self._models) == 1:
-                self._models, self._fresh = [*self._models, trained], 0
+                self._models, self._fresh = [*self._models, trained.for_predicting()], 0
             self._step(trained)
         return entries
 
@@ -129,7 +129,7 @@ class Probe:
         return unanswered_sample(self._latest(ledger, _MOST_ROWS), ledger)
 
     def _compare(self, later: Trained, rows: Features) -> list[Probed]:
-        earlier, self._models = self._models[0], [later]
+        earlier, self._models = self._models[0], [later.for_predicting()]
         if len(rows) < _FEWEST_ROWS:
             return []
         old, new = earlier.predict(rows).decisions, later.predict(rows)
