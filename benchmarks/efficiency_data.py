@@ -18,6 +18,7 @@ PAPER_SETS = (
 SCARCE_SETS = ("bibtex", "goemotions", "ohsumed", "tmc2007")
 GOEMOTIONS_LABELS = 28
 POOLS = 20
+LONG_ANSWERS = 2400
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,12 @@ def distinct(rows):
     return np.array(sorted({key: row for row, key in enumerate(X)}.values()))
 
 
-def split(rows, seed, scarce):
+def split(rows, seed, scarce, long=False):
     """The held-out rows, the stream and its budget."""
     order = np.random.default_rng(seed).permutation(distinct(rows))
     held = min(len(order) // 3, 1500)
-    test, stream = rows.take(order[:held]), rows.take(order[held:][: 20_000 if scarce else 4000])
+    most = 20_000 if scarce or long else 4000
+    test, stream = rows.take(order[:held]), rows.take(order[held:][:most])
+    if long:
+        return test, stream, min(round(LONG_ANSWERS / len(stream.Y), 3), 0.9)
     return test, stream, 0.02 if scarce else 0.1 if len(stream.Y) >= 2500 else 0.2

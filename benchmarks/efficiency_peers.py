@@ -1,6 +1,7 @@
 """What askwise is compared with, behind ActiveLearner's calls."""
 
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import scipy.sparse as sp
@@ -55,6 +56,17 @@ class TunedRidge:
         return self.ridge.predict(self.basis.transform(self.scaler.transform(X))) >= self.threshold
 
 
+class NeverSettled(ActiveLearner):
+    """Keeps the schedule of the first 800 answers, with its frequent and thorough re-tunes."""
+
+    def __init__(self, stream, labels, budget, seed):
+        super().__init__(labels, budget, seed)
+
+    def teach(self, ids, Y):
+        with patch("askwise.models.kernel.milestones._SETTLED", np.inf):
+            super().teach(ids, Y)
+
+
 def _askwise(stream, labels, budget, seed, **choices):
     return ActiveLearner(labels, budget, seed, **choices)
 
@@ -65,4 +77,11 @@ CONTENDERS = {
     "same model, random queries": partial(_askwise, strategy="random"),
     "tuned ridge, random queries": TunedRidge,
     "SVMs with score-dev": partial(_askwise, model="svm", strategy="score-dev", audit_share=0),
+}
+# Each gives up one of the savings of a long run.
+LONG_CONTENDERS = {
+    "askwise": _askwise,
+    "never settled": NeverSettled,
+    "every answer a landmark": partial(_askwise, model_params={"landmarks": 4096}),
+    "same model, random queries": CONTENDERS["same model, random queries"],
 }

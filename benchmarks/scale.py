@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import count
+from string import ascii_lowercase
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +18,7 @@ from askwise.service import ActiveLearner
 RETUNE_GROWTH = 1.44  # from a large count of answers to this many times more, there is one re-tune
 ANSWERS_A_CALL, SINGLE_ANSWERS, POOL = 200, 40, 1000
 NAMES, NAMES_A_ROW = 1_000_000, 30
+WORDS = 20_000
 
 
 def dense(rng, rows):
@@ -100,6 +102,22 @@ def wide(answers):
     return f"{f1:.2f}", f"{POOL / predicting:,.0f}", f"{POOL / querying:,.0f}", peak_megabytes()
 
 
+def many_labels(labels, answers):
+    """Made-up texts, each of which names its two labels among a dozen other words."""
+    rng = np.random.default_rng(1)
+    words = ["".join(letters) for letters in rng.choice([*ascii_lowercase], (WORDS, 7))]
+    applying = rng.integers(labels, size=(answers + POOL, 2))
+    others = WORDS - (WORDS ** rng.random((len(applying), 12))).astype(int)
+    X = [" ".join(words[at] for at in text) for text in np.hstack([applying, others])]
+    Y = [list({words[at] for at in both}) for both in applying[:answers]]
+    learner, seconds = ActiveLearner(words[:labels]), 0
+    for first in range(0, answers, ANSWERS_A_CALL):
+        ids = range(first, min(first + ANSWERS_A_CALL, answers))
+        seconds += cpu_seconds(learner.teach, ids, Y[first : ids.stop], X[first : ids.stop])
+    predicting = cpu_seconds(learner.predict_proba, X[answers:])
+    return f"{seconds:.1f}", f"{POOL / predicting:,.0f}", peak_megabytes()
+
+
 def peak_megabytes():
     unit = 1 if sys.platform == "darwin" else 1024
     return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6:,.0f}"
@@ -121,10 +139,12 @@ def compare(measure, title, unit, sizes):
 
 
 def main():
-    parts = ["answers", "pools", "wide"]
+    parts = ["answers", "pools", "wide", "labels"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sizes", nargs=2, type=int, default=[10_000, 100_000])
+    parser.add_argument("--labels", nargs="+", type=int, default=[1000, 5000])
+    parser.add_argument("--answers", type=int, default=2000, help="for the part `labels`")
     options = parser.parse_args()
     if "answers" in options.parts:
         compare(growth, "CPU µs, by answers learned", 1e-6, options.sizes)
@@ -135,6 +155,11 @@ def main():
         heading("answers, with 1,000 labels and a million names", "micro-F1", *rates, "peak MB")
         for answers in options.sizes:
             row(f"{answers:,}", *alone(wide, answers))
+    if "labels" in options.parts:
+        title = f"labels, with {options.answers:,} answers on texts"
+        heading(title, "CPU seconds to learn", "`predict_proba` rows a CPU second", "peak MB")
+        for labels in options.labels:
+            row(f"{labels:,}", *alone(many_labels, labels, options.answers))
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def printed_rows(folder, script, *flags):
 
 
 def test_scale(tmp_path):
-    rows = printed_rows(tmp_path, "scale.py", "--sizes", 20, 24)
-    assert rows == ["dense"] * 3 + ["sparse"] * 3 + ["dense", "sparse", "20", "24"]
+    rows = printed_rows(tmp_path, "scale.py", "--sizes", 20, 24, "--labels", 7, "--answers", 30)
+    assert rows == ["dense"] * 3 + ["sparse"] * 3 + ["dense", "sparse", "20", "24", "7"]
 
 
 def test_through_kafka(tmp_path, kafka_broker, arff_folder):
@@ -69,6 +69,12 @@ def test_efficiency(tmp_path, arff_folder):
     rows = printed_rows(tmp_path, "efficiency.py", arff_folder, "--sets", "emotions", "--seeds", 0)
     assert rows[0] == "emotions" and "same model, random queries" in rows
     assert (tmp_path / "results" / "efficiency.png").exists()
+
+
+def test_efficiency_in_a_long_run(tmp_path, arff_folder):
+    flags = "--long", "--sets", "emotions", "--seeds", 0
+    rows = printed_rows(tmp_path, "efficiency.py", arff_folder, *flags)
+    assert rows[:3] == ["emotions", "never settled", "every answer a landmark"]
 
 
 @pytest.fixture
