@@ -13,7 +13,7 @@ from askwise.cli.main import app
 from askwise.service.core.state.entries import Doubted
 from askwise.service.errors import InputError
 from askwise.service.oracles.web import WebOracle, history
-from askwise.service.oracles.web.forms import AnswersForm, LeaseForm
+from askwise.service.oracles.web.forms import AnswersForm, Filter, LeaseForm
 from askwise.service.settings import load_settings
 from askwise.service.storage.journal import Journal
 from support.stream import open_stream
@@ -74,7 +74,7 @@ class Team:
 
     def past_answers(self):
         found = self.done(
-            self.page.submit(lambda: history.search(self.page.ledger, history.Filter()))
+            self.page.submit(lambda: history.listing(self.page.ledger, Filter(), None))
         )
         return {row["id"]: row for row in found["rows"]}
 
