@@ -59,7 +59,10 @@ def row_numbers(matrix: Matrix) -> Ints:
 
 def row_sums(values: Floats, starts: Ints) -> Floats:
     """`starts` are those of a CSR array: where each row's values begin, and then their end."""
-    sums, filled = np.zeros(len(starts) - 1), starts[1:] > starts[:-1]
+    filled = starts[1:] > starts[:-1]
+    if np.count_nonzero(filled) == len(filled):
+        return np.add.reduceat(values, starts[:-1]).astype(np.float64, copy=False)
+    sums = np.zeros(len(filled))
     sums[filled] = np.add.reduceat(values, starts[:-1][filled])
     return sums
 
@@ -221,13 +224,13 @@ class Cells:
     def without(self, values: Floats) -> "Cells":
         """Only negative values are looked for, since a count or a price may well be 999."""
         keep = self.values >= 0
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):
             return self
         keep[~keep] = ~np.isin(self.values[~keep], values)
         return self.where(keep)
 
     def where(self, keep: Bools) -> "Cells":
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):  # for a few cells, thrice as fast as `all`
             return self
         kept = np.flatnonzero(keep)
         return Cells(np.searchsorted(kept, self.starts), self.columns[kept], self.values[kept])
@@ -269,7 +272,7 @@ class SparseColumns:
         """Each cell's place among the columns (or -1), and its value on a damped, common scale."""
         places = find(self.columns, cells.columns)
         damped = np.abs(cells.values) / self.sizes.take(places)
-        if (damped != 1).any():  # flags need no logarithm, which is slow
+        if np.count_nonzero(damped != 1):  # flags need no logarithm, which is slow
             damped = np.minimum(np.log2(1 + damped), CLIP)
         return places, np.copysign(damped, cells.values) * self.weights.take(places)
 

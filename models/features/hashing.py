@@ -77,8 +77,10 @@ def spaced(text: str) -> bytes:
     encoded = encoded.translate(_SPACED).replace(b"?", b" ? ").replace(b"!", b" ! ")
     if plain:
         return encoded
-    find, pieces = _any_token().findall, encoded.decode().split()
-    return " ".join([each if each.isascii() else " ".join(find(each)) for each in pieces]).encode()
+    find, pieces = _any_token().findall, encoded.split()
+    return b" ".join(
+        [each if each.isascii() else " ".join(find(each.decode())).encode() for each in pieces]
+    )
 
 
 def word_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -197,7 +199,7 @@ def _columns(words: Occurrences) -> Ints:
 
 def _counted(words: Occurrences) -> Matrix:
     rows, columns = words.rows(), _columns(words)
-    if (runs := columns < 0).any():
+    if np.count_nonzero(runs := columns < 0):
         unspaced = words.words(words.numbers[runs])
         pieces = Occurrences.of(" ".join(pieces_of(run)).encode() for run in unspaced)
         rows = np.append(rows[~runs], rows[runs][pieces.rows()])

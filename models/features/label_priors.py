@@ -5,7 +5,7 @@ text. How far a label prior can be trusted is for the model to learn.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -190,7 +190,7 @@ class _NearWords:
 def _with_vectors(features: Features, texts: TextsInWords) -> Features:
     block = unit(texts.directions[:, :_KERNEL_DIMENSIONS])
     block[texts.words.starts[1:] == texts.words.starts[:-1]] = np.nan
-    return replace(features, blocks={**features.blocks, WORD_VECTORS: block})
+    return Features(features.rows, {**features.blocks, WORD_VECTORS: block}, features.texts)
 
 
 def _shares(weights: Matrix) -> Matrix:

@@ -121,7 +121,9 @@ class Memo:
         vocabulary, filled, rows = self._known
         if vocabulary is not words.vocabulary:
             filled, rows = self._nothing
-        if len(filled) <= (last := int(words.numbers.max(initial=0))):
+        elif np.count_nonzero(filled.take(words.numbers, mode="clip")) == len(words.numbers):
+            return rows  # the last row is never filled, so no number was beyond it
+        if len(filled) <= (last := int(words.numbers.max(initial=0)) + 1):
             size = max(last + last // 4, 2 * _MOST_WORDS)  # untouched pages take no memory
             filled, rows = _grown(filled, size), _grown(rows, size)
             self._known = words.vocabulary, filled, rows

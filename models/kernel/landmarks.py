@@ -124,7 +124,8 @@ class Scorer:
 
     def scores(self, rows: Scaled) -> Floats:
         blocks = self.exponents.blocks(rows)
-        return np.concatenate([self.summed(_likeness(block, self.care)) for block in blocks])
+        sums = [self.summed(_likeness(block, self.care)) for block in blocks]
+        return sums[0] if len(sums) == 1 else np.concatenate(sums)
 
     def summed(self, values: Floats) -> Floats:
         step = len(self.weights) if self.care is _Care.NONE else _SUMMED_AT_ONCE

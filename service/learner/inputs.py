@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from askwise.models.features import Features, Floats, Matrix
 from askwise.models.features.columns import entries
+from askwise.models.features.hashing import hash_rows
 from askwise.service.core.batch import Batch
 from askwise.service.core.instance import (
     MAX_DEPTH,
@@ -71,6 +72,8 @@ class RowReader:
         return batch
 
     def features(self, X: Any, ledger: Ledger) -> Features:
+        if type(X) is list and not self.columns and _are_plain_texts(X):  # they need no batch
+            return hash_rows((), X)
         return self.batch(X, ledger).features
 
     def batch(self, X: Any, ledger: Ledger) -> Batch:
