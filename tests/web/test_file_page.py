@@ -165,3 +165,40 @@ def test_stopping_at_the_first_screen_leaves_nothing(sit_down):
     sitting.stop(exit_code=1)
     assert "nothing is kept" in sitting.log
     assert not Path("t.csv.labelling").exists()
+
+
+def test_a_row_that_waits_for_its_check_shows_no_labels(sit_down):
+    sitting, url = sit_down("--labels", LABELS, "--budget", "30")
+    ada = Annotator(url, "ada")
+
+    def a_check():
+        for query in ada.lease(1)["queries"]:
+            if ledger("t.csv").pending[query["id"]].asked.reason == "audit":
+                return query["id"]
+            ada.answer(query["id"], truth(texts(200)[int(query["id"])]))
+        return None
+
+    id_ = wait_for(a_check, "the random check")
+    [row] = [row for row in every_row(url, order="file") if row["id"] == id_]
+    assert row["final"] == {"source": "check"}
+    sitting.stop()
+
+
+def test_a_long_files_download_has_the_latest_correction(sit_down, visit):
+    write_csv("t.csv", ["id", "text"], enumerate(texts(20_500)))
+    label("t.csv", "--labels", LABELS, "--budget", 12, *BY_KEYWORD)
+    last = next(
+        r for r in reversed(read_csv("t.labelled.csv")) if r["provenance:source"] == "model"
+    )
+    sitting, url = sit_down()
+    page = visit(url, "ada")
+    page.get_by_role("button", name="See the results").click()
+    page.fill("#filter-words", last["text"])
+    expect(page, "#rows .id").to_have_text([last["id"]])
+    page.get_by_role("button", name="Correct").click()
+    press(page, "3")
+    save(page)
+    expect(page, "#rows .source").to_have_text("Answered")
+    rows = read_csv(downloaded(page, "Download the file").path())
+    assert len(rows) == 20_500 and rows[int(last["id"])]["provenance:source"] == "answer"
+    sitting.stop()
