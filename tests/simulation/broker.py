@@ -192,7 +192,9 @@ class Group:
     def is_done(self):
         ends = [len(partition.log) for partition in self._broker.topics[self._topic]]
         offsets = self.offsets()
-        return not self.rebalancing and all(offsets[n] == end for n, end in enumerate(ends))
+        is_whole = all(member.process.silent_since is None for member in self.members)
+        is_read = all(offsets[n] == end for n, end in enumerate(ends))
+        return not self.rebalancing and is_whole and is_read
 
     def _assign_if_all_joined(self):
         if self.members and self._joined.issuperset(self.members):

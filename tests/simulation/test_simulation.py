@@ -48,6 +48,11 @@ def test_an_answer_that_only_a_backup_recorded_is_read_under_the_labels_of_its_q
     assert violations == []
 
 
+@pytest.mark.parametrize("seed", [713759, 716749])
+def test_a_run_outlasts_a_dead_members_session_and_a_stalled_workers_lag(seed):
+    assert run_seed(seed)[0] == []
+
+
 @pytest.mark.parametrize("seed", [304570, 307762])
 def test_a_cascade_counts_a_new_topic_once_after_its_first_reader_failed_to_commit(seed):
     violations, happened = run_seed(seed)

@@ -190,6 +190,9 @@ class World:
             for process in self._running():
                 process.run()
             done = all(group.is_done() for group in groups) and not self._to_restart
+            if has_results(self.settings.seed) and (lag := self._lag()) > 0:
+                done = False
+                broker.advance(lag)
             broker.advance(0 if done else SESSION + 1)
             if not done and has_agreement(self.settings.seed):  # a held pool waits for the oracle
                 broker.advance(600_000)
@@ -198,6 +201,11 @@ class World:
             if quiet == 2:
                 return True
         return False
+
+    def _lag(self):
+        """A worker that stood still within a write takes its stamp for the time, and is late."""
+        clocks = [p.worker.journal_clock.now() for p in self.workers if p.alive and p.worker]
+        return self.evidence.calm_at - min(clocks, default=self.evidence.calm_at)
 
     def _running(self):
         return [process for process in self._processes if process.alive]
