@@ -1,5 +1,6 @@
 """What the answers that were sent should have taught."""
 
+import json
 from collections import defaultdict
 
 from simulation.evidence import RENAMED, RETRACTED, WEIGHTS
@@ -28,6 +29,12 @@ def with_judgements(evidence):
             read_under.setdefault((entry["id"], *entry["source"]), entry["revision"])
         elif entry["type"] == "retracted":
             retracted = set() if entry.get("undo") else set(read_under)
+    letters = (json.loads(each.value) for each in evidence.topics["dead_letters"] if each.value)
+    unknown = {
+        (each.get("id"), each["partition"], each["offset"])
+        for each in letters
+        if each["reason"] == "unknown_label"
+    }
     clocks, ordered = defaultdict(int), []
     for answer in evidence.answers:
         place = (answer.life, answer.partition)
@@ -43,7 +50,8 @@ def with_judgements(evidence):
         fits = bool(asked) and all(
             label in asked or RENAMED.get(label) in asked for label in answer.said
         )
-        if revision is None and not fits and may_be_refused(answer, evidence):
+        came_first = (key[0], answer.partition, answer.offset) in unknown  # before its query
+        if revision is None and (came_first or not fits) and may_be_refused(answer, evidence):
             yield answer, None
         elif answer.annotator == RETRACTED and key in retracted:
             yield answer, {}

@@ -62,6 +62,7 @@ def _joined(old, backup, new):
         "queries": queries + new.topics["queries"],
         "predictions": ended.predictions + new.topics["predictions"],
         "results": new.topics["results"],
+        "dead_letters": new.topics["dead_letters"],
     }
     unsure = {f"i{each.serial}" for each in answers[began.answers :]}
     return replace(

@@ -48,6 +48,10 @@ def test_an_answer_that_only_a_backup_recorded_is_read_under_the_labels_of_its_q
     assert violations == []
 
 
+def test_an_example_with_an_old_name_may_be_refused_before_its_query_is_recorded():
+    assert run_seed(812042)[0] == []
+
+
 @pytest.mark.parametrize("seed", [713759, 716749])
 def test_a_run_outlasts_a_dead_members_session_and_a_stalled_workers_lag(seed):
     assert run_seed(seed)[0] == []

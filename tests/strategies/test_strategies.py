@@ -135,6 +135,7 @@ def test_copies_of_a_point_on_the_boundary_get_a_few_queries(copies, jitter):
     assert 1 <= np.mean(spent) <= max(spent) <= 3
 
 
+@pytest.mark.filterwarnings("ignore:many of these texts do not look English")  # nor are they
 def test_a_template_that_fills_half_of_each_pool_gets_a_few_queries():
     rng, spent = np.random.default_rng(0), 0
     words = np.array(["".join(rng.choice(list("abcdefghij"), 5)) for _ in range(300)])
