@@ -135,17 +135,17 @@ def test_copies_of_a_point_on_the_boundary_get_a_few_queries(copies, jitter):
     assert 1 <= np.mean(spent) <= max(spent) <= 3
 
 
-@pytest.mark.filterwarnings("ignore:many of these texts do not look English")  # nor are they
 def test_a_template_that_fills_half_of_each_pool_gets_a_few_queries():
     rng, spent = np.random.default_rng(0), 0
     words = np.array(["".join(rng.choice(list("abcdefghij"), 5)) for _ in range(300)])
     learner = ActiveLearner(["a", "b"], "10%", audit_share=0)
-    for orders in rng.choice(90_000, (4, 50), replace=False):
-        texts = [" ".join(rng.choice(words, 8)) for _ in orders]
-        texts += [f"Your order {order} has been shipped and will arrive" for order in orders]
-        asked = learner.query(texts, ids=texts)
-        learner.teach(asked, [[text[0] == "a", text[0] == "b"] for text in asked])
-        spent += sum(text.startswith("Your") for text in asked)
+    with pytest.warns(UserWarning, match="do not look English"):
+        for orders in rng.choice(90_000, (4, 50), replace=False):
+            texts = [" ".join(rng.choice(words, 8)) for _ in orders]
+            texts += [f"Your order {order} has been shipped and will arrive" for order in orders]
+            asked = learner.query(texts, ids=texts)
+            learner.teach(asked, [[text[0] == "a", text[0] == "b"] for text in asked])
+            spent += sum(text.startswith("Your") for text in asked)
     assert 1 <= spent <= 3
 
 
