@@ -43,12 +43,13 @@ lint: $(LINKED) .venv/.tools
 
 # Resolved first without the development tools, which have no lower bounds.
 # PyTorch is left out, as it takes gigabytes and no quick test uses it.
+# An old Starlette's test client needs httpx.
 lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	echo sentence-transformers >build/heavy.txt
 	$(RESOLVE) pyproject.toml --all-extras --resolution lowest-direct --excludes build/heavy.txt \
 		>build/lowest.txt
-	$(BIN)/uv pip install --quiet --python build/lowest --editable . --group dev \
+	$(BIN)/uv pip install --quiet --python build/lowest --editable . --group dev httpx \
 		--requirement build/lowest.txt
 	build/lowest/bin/$(QUICK)
 

@@ -74,6 +74,7 @@ def packages_loaded_by(code):
 
 def test_it_loads_no_library_that_typer_does_not():
     bare = """
+import pydantic_core
 import typer
 app = typer.Typer(rich_markup_mode=None)
 @app.command()
@@ -86,4 +87,4 @@ from askwise.cli.main import app
 for path in {list(COMMANDS)}:
     app([*path.split(), "--help"], standalone_mode=False)
 """
-    assert packages_loaded_by(ours) - packages_loaded_by(bare) <= {"askwise", "pydantic_core"}
+    assert packages_loaded_by(ours) - packages_loaded_by(bare) == {"askwise"}

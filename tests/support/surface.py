@@ -2,6 +2,7 @@
 
 import pkgutil
 from importlib import import_module
+from importlib.util import find_spec
 
 PARTS = ("cli", "evaluation", "models", "service", "strategies")
 
@@ -15,9 +16,10 @@ def module_names():
 
 
 def public_names():
-    """Each as MODULE:NAME."""
+    """Each as MODULE:NAME. Other modules are not imported, as one needs PyTorch."""
     return [
         f"{module}:{name}"
         for module in module_names()
+        if "__all__" in find_spec(module).loader.get_source(module)
         for name in getattr(import_module(module), "__all__", ())
     ]
