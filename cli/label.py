@@ -172,14 +172,14 @@ def label(
             settings = llm.for_sitting(settings, journal.ledger, check)
             stream["web_after"] = settings.web_after
         known = replace(given, known_labels=lambda: journal.ledger.config.labels or settings.labels)
-        if kept := learned_as_categories(file, for_backlog(file, known), journal.ledger):
-            known = replace(known, category_columns=(*known.category_columns, *kept))
+        reading = for_backlog(file, known)
+        if kept := learned_as_categories(file, reading, journal.ledger):
+            reading = replace(reading, category_columns=(*reading.category_columns, *kept))
             echo(
                 f"{listed(kept)} stays a category, as the answers know it. --text-column reads "
                 "it as text, which suits words better, but its rows then count as new ones.",
                 err=True,
             )
-        reading = for_backlog(file, known)
         wanted = without_shares(settings, file, reading)
         if not journal.ledger.revision:
             wanted = with_fitting_embedding(wanted, file, reading, cache)
@@ -188,7 +188,7 @@ def label(
         )
         if "labels" in stream:
             folder.remember_labels(settings.labels)
-        folder.remember_reading(file, known)
+        folder.remember_reading(file, reading)
         for setting, before, after in spelled_changes(changes):
             echo(f"{setting}: {before} -> {after}", err=True)
         echo(f"The work is kept in {folder.path}.", err=True)

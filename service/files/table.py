@@ -19,7 +19,7 @@ from askwise.service.core.instance import (
     content_key,
     read_id,
 )
-from askwise.service.errors import InputError
+from askwise.service.errors import InputError, Rejected
 
 Labels: TypeAlias = list[str] | dict[str, bool]
 OnProgress: TypeAlias = Callable[[int, int | None], None]  # done, and the total if it is known
@@ -149,6 +149,14 @@ class Table:
         """Whether the row has no labels, and nothing by which a person could give it some."""
         has_features = bool(row.instance.get("features")) and not self.by_text
         return row.labels is None and not (has_features or row.instance.get("text", "").strip())
+
+    def require_width(self, row: Row, width: int | None) -> None:
+        """Refuses a list of features that a model of this width cannot take."""
+        if isinstance(features := row.instance.get("features"), list):
+            try:
+                check_width(len(features) or None, width)
+            except Rejected as error:
+                raise fault(self.path, row.line, error) from None
 
     def judged(self, row: Row) -> Labels | None:
         """The row's labels as an answer, which says nothing of labels that the file lacks."""

@@ -18,15 +18,14 @@ from pydantic_core import to_json
 
 from askwise.service.core.batch import Batch, Rows
 from askwise.service.core.finishing.finisher import Finisher, Outlook, Standing
-from askwise.service.core.instance import Instance, check_width
+from askwise.service.core.instance import Instance
 from askwise.service.core.proposer import Proposer
 from askwise.service.core.selection.selector import Ownership
 from askwise.service.core.state.answers import Annotation, propose_answer
 from askwise.service.core.state.budget import Total
 from askwise.service.core.state.entries import Progress, Source
 from askwise.service.core.training import Trained, training_job
-from askwise.service.errors import Rejected
-from askwise.service.files.table import Row, Table, fault
+from askwise.service.files.table import Row, Table
 from askwise.service.labelling.embeddings import (
     FIRST_ROWS,
     EmbeddedRows,
@@ -294,11 +293,7 @@ class Sitting:
             if len(line := to_json(row.instance)) > self._reader.max_bytes:
                 log.warning("%s, line %d: too long to ask about", table.path, row.line)
                 continue
-            if isinstance(vector := row.instance.get("features"), list):
-                try:
-                    check_width(len(vector) or None, ledger.width)
-                except Rejected as error:
-                    raise fault(table.path, row.line, error) from None
+            table.require_width(row, ledger.width)
             kept.append((row.id, line))
             judged, is_recorded = written_labels(row, table, ledger)
             if judged:

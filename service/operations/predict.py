@@ -18,16 +18,16 @@ from askwise.models.features import Bools, Floats
 from askwise.models.features.hashing import folded
 from askwise.models.kernel import KernelModel
 from askwise.service.core.batch import Batch
-from askwise.service.core.instance import Instance, Json, check_width, is_same, read_vector
+from askwise.service.core.instance import Instance, Json, is_same, read_vector
 from askwise.service.core.prediction.final import final_labels
 from askwise.service.core.reports.evaluation import Predicted, evaluation
 from askwise.service.core.state.examples import Example
 from askwise.service.core.state.ledger import Ledger
 from askwise.service.core.state.votes import Judgement
 from askwise.service.core.training import Trained, named_where
-from askwise.service.errors import InputError, Rejected
+from askwise.service.errors import InputError
 from askwise.service.files.columns.names import PROBABILITY_PREFIX, PROVENANCE_PREFIX, is_ours
-from askwise.service.files.table import Added, Cells, Row, Table, fault
+from askwise.service.files.table import Added, Cells, Row, Table
 from askwise.service.files.writing import give_back, is_nested, write_texts, written_columns
 from askwise.service.operations.parallel import on_every_core
 from askwise.service.serialization.predictions import prediction_texts
@@ -231,12 +231,8 @@ def _batches(table: Table, ledger: Ledger, trained: Trained) -> Iterator[list[Ro
     """The reader has checked each row, but not that it suits the model."""
     first = True
     while rows := list(islice(table.rows, _ROWS_AT_ONCE)):
-        for line, instance, _ in rows if ledger.width else ():
-            if isinstance(features := instance.get("features"), list):
-                try:
-                    check_width(len(features) or None, ledger.width)
-                except Rejected as error:
-                    raise fault(table.path, line, error) from None
+        for row in rows if ledger.width else ():
+            table.require_width(row, ledger.width)
         if first:
             instances = [Instance.from_json(row.instance) for row in rows]
             check_alike(instances, ledger, trained, str(table.path))

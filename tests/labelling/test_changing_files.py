@@ -185,3 +185,20 @@ def test_a_column_that_was_learned_as_a_category_stays_one():
     said = label(*flags)
     assert "stays a category" not in said and "5 answered" in said
     assert "30 new" in label(*flags, "--text-column", "said")
+
+
+def test_rows_of_another_width_than_the_models_are_refused_by_their_line():
+    def write(name, width):
+        rows = ({"id": f"{width}-{n}", "features": [n] * width} for n in range(20))
+        Path(name).write_text("\n".join(map(json.dumps, rows)))
+
+    write("t.jsonl", 2)
+    flags = "--labels", LABELS, "--oracle", "support.backlog:nothing", "--budget", 5
+    label("t.jsonl", *flags)
+    write("t.jsonl", 3)
+    for command in (
+        ("label", "t.jsonl", *flags),
+        ("predict", "t.jsonl", "--broker", broker("t.jsonl")),
+    ):
+        with pytest.raises(InputError, match=r"line 1: .*3 values where 2 are expected"):
+            run(*command)
