@@ -156,8 +156,12 @@ def test_keys_meant_for_a_lost_query_do_not_answer_the_next(site, visit, view):
     site.ask("b")
     press(page, "1")
     expect(page, "#swapped").to_contain_text("has been answered, or has gone to someone else")
-    press(page, "2", "Enter", "Space", "n")
+    page.wait_for_timeout(500)  # longer than a glance
+    for key in ("2", "Enter", "Space", "n"):
+        page.keyboard.down(key)
+        page.keyboard.up(key)
     expect(page, "#swapped").to_be_visible()
+    expect(page, "#save").to_have_attribute("aria-disabled", "true")
     assert site.answers(1) == [("a", "bob", ["bug"])]
     press(page, "Escape")
     expect(page, "#swapped").to_be_hidden()

@@ -4,17 +4,19 @@ import { $, main } from "./dom.js";
 
 const GLANCE_MS = 300;
 const SWAP_MS = 10_000; // after a loss, for which keys may still be meant for what was lost
-let timer;
+let frame, timer;
 let loss = null;
 
 export const ANSWER_BUTTONS = ["skip", "none", "save"].map($);
 
 const hold = (held) => ANSWER_BUTTONS.forEach((each) => each.setAttribute("aria-disabled", held));
 
+// The glance begins once the page is drawn, with no warning over it.
 export function allowAGlance() {
   hold(true);
+  cancelAnimationFrame(frame);
   clearTimeout(timer);
-  timer = setTimeout(hold, GLANCE_MS, false);
+  if (!$("swapped").open) frame = requestAnimationFrame(() => (timer = setTimeout(hold, GLANCE_MS, false)));
 }
 
 // Says why what was on show has gone without an answer.
@@ -22,13 +24,13 @@ export const noteLoss = (why) => (loss = why && { why, at: Date.now() });
 
 // For a query or a batch that comes up. If it takes the place of a lost one, no key for answering dismisses the warning.
 export function present() {
-  allowAGlance();
   if (loss && Date.now() - loss.at < SWAP_MS) {
     $("swapped-why").textContent = loss.why;
     $("swapped").showModal();
     $("swapped").focus();
   }
   loss = null;
+  allowAGlance();
 }
 
 $("close-swapped").addEventListener("click", () => $("swapped").close());
