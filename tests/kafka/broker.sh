@@ -31,6 +31,7 @@ spawn() { # name heap class
   : >"$RUN/$1.log"
   "${JAVA[@]}" -Xms128m "-Xmx$2" "$3" "$RUN/$1.properties" </dev/null >>"$RUN/$1.log" 2>&1 &
   echo $! >"$RUN/$1.pid"
+  until alive "$1" || ! kill -0 $! 2>/dev/null; do sleep .02; done  # at first it is a copy of this shell
 }
 await() { # name ready-line
   for _ in $(seq 600); do
@@ -95,6 +96,7 @@ prepare_zookeeper() {
   await zk 'binding to port'
 }
 launch() {
+  alive kafka && return  # it may be reading the properties that would be written again
   install; mkdir -p "$RUN"
   if has_zookeeper; then prepare_zookeeper; else prepare_kraft; fi
   spawn kafka 512m kafka.Kafka
