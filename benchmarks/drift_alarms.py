@@ -30,6 +30,7 @@ STEADY = {
     "strategies random, score-dev and lc": [
         {"scarce": True, "strategy": name} for name in ("random", "score-dev", "lc")
     ],
+    "every row, in four pools that go from hard to easy": [{"budget": "100%", "pools": 4}],
 }
 WRONG_ANSWERS = (25, 50, 100)
 
@@ -42,16 +43,16 @@ class Run(NamedTuple):
     evidence: tuple = ()  # for each error, the probabilities and the answer
 
 
-def run(folder, name, seed, scarce=False, commonest=None, wrong=0, **settings):
+def run(folder, name, seed, scarce=False, commonest=None, wrong=0, pools=POOLS, **settings):
     """From the stream's middle on, `wrong` answers have their label columns rotated by one."""
     _, stream, budget = split(read(folder, name), seed, scarce)
     Y = stream.Y[:, np.sort(np.argsort(-stream.Y.sum(axis=0))[:commonest])]
     labels = [f"label {number}" for number in range(Y.shape[1])]
     learner, answers = ActiveLearner(labels, seed=seed, **{"budget": budget, **settings}), 0
-    for number, pool in enumerate(np.array_split(np.arange(len(Y)), POOLS)):
+    for number, pool in enumerate(np.array_split(np.arange(len(Y)), pools)):
         asked = learner.query(take(stream.X, pool), ids=pool.tolist())
         given = Y[asked]
-        if number >= POOLS // 2:
+        if number >= pools // 2:
             spoiled = min(wrong, len(asked))
             given[:spoiled] = np.roll(given[:spoiled], 1, axis=1)
             wrong -= spoiled
@@ -90,7 +91,9 @@ def drawn(errors, count, rng, evidence=()):
     watch, errors = DriftWatch(), rng.choice(errors, count).tolist()
     watch.configure(1, StreamConfig(), frozenset())
     for row, error in enumerate(errors):
-        watch.watch(Miss(row, time=0, revision=1, model_version=row + 1, error=error))
+        miss = Miss(row, time=0, revision=1, model_version=row + 1, error=error)
+        if watch.take(miss) and (change := watch.rise(miss, lambda: [0.0] * len(watch.rows))):
+            watch.record(change)
     return Run(
         count, errors, len(watch.changes), drawn_label_alarms(evidence, count, rng.spawn(1)[0])
     )

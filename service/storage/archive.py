@@ -221,26 +221,21 @@ def split_entries(accepted: Sequence[Accepted], instances: list[Instance]) -> Js
         if "instance" in columns:
             columns["instance"] = list(map(number, columns["instance"]))
         table[name] = columns
-    configured = zip(table["configured"]["revision"], table["configured"]["config"], strict=True)
-    watched = {revision for revision, config in configured if config.label_drift}
-    _thin_queries(table["asked"], set(table["answered"]["id"]), instances, watched)
+    _thin_queries(table["asked"], set(table["answered"]["id"]), instances)
     return table
 
 
-def _thin_queries(
-    columns: Json, answered: set[str], instances: Sequence[Instance], watched: set[int]
-) -> None:
-    """Leaves out what nothing will read: repeated progress, and old queries' probabilities.
+def _thin_queries(columns: Json, answered: set[str], instances: Sequence[Instance]) -> None:
+    """Leaves out what nothing will read: repeated progress, and old queries' low probabilities.
 
-    Taking something back looks for label drift again, in the queries of the `watched` revisions.
+    The others stay, since taking something back looks for drift again.
     """
     progress: list[object] = [{}, *columns["progress"]]
     columns["progress"] = [{} if now == last else now for last, now in pairwise(progress)]
     shown, ids = columns["probabilities"], (instances[at].id for at in columns["instance"])
     closed = [row for row, id_ in enumerate(ids) if id_ in answered and shown[row]]
     for row in closed[:-WATCHED_QUERIES]:
-        kept = shown[row].items() if columns["revision"][row] in watched else ()
-        shown[row] = {name: p for name, p in kept if p >= LEAST_PROBABILITY}
+        shown[row] = {name: p for name, p in shown[row].items() if p >= LEAST_PROBABILITY}
 
 
 def join_entries(table: Json, instances: Sequence[Instance]) -> Iterator[Accepted]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from askwise.service import ActiveLearner, InputError
+from askwise.service.storage import archive
 from support.journal import Folding, answered, asked, configured, vector
 from support.tasks import micro_f1, numbers_task
 
@@ -59,6 +60,27 @@ def test_what_is_no_change(stretches):
     for stretch in stretches:
         stream.answer(*stretch)
     assert changes(stream.ledger) == []
+
+
+@pytest.mark.parametrize(("sure", "found"), [(0.95, 1), (0.8, 1), (0.55, 0)])
+def test_a_rise_that_the_model_foresaw_is_no_change(sure, found):
+    stream = Answering().answer(300, 0.05, probabilities={"a": 0.95, "b": 0.05})
+    stream.answer(300, 0.55, probabilities={"a": sure, "b": 1 - sure})
+    assert len(stream.ledger.drifts) == found
+
+
+@pytest.mark.parametrize("label_drift", [True, False])
+def test_pools_that_are_asked_from_hard_to_easy_are_no_change(label_drift, tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "WATCHED_QUERIES", 1)
+    learner = ActiveLearner(LABELS, "100%", label_drift=label_drift)
+    learner.teach(range(1900, 2000), Y[1900:], X=X[1900:])
+    for pool in np.split(np.arange(1800), 2):
+        ids = learner.query(X[pool], pool.tolist())
+        learner.teach(ids, Y[ids])
+    learner.save(tmp_path / "saved")
+    loaded = ActiveLearner.load(tmp_path / "saved")
+    loaded.erase([0])  # which looks through all answers again
+    assert learner._ledger.drifts == loaded._ledger.drifts == []
 
 
 def test_a_poor_first_model_is_no_second_change_but_a_second_rise_is():
@@ -121,7 +143,8 @@ from askwise.service.core.state.config import StreamConfig
 watch = DriftWatch()
 watch.configure(1, StreamConfig(), frozenset())
 for row in range(2000):
-    watch.watch(Miss(row, 0, 1, 1, row % 2))
+    if watch.take(miss := Miss(row, 0, 1, 1, row % 2)):
+        assert not watch.rise(miss, lambda: [0.0] * len(watch.rows))
 assert "river" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,10 +1,12 @@
 """Noticing that a stream or one label has changed its meaning, and which answers are then let go.
 
-A stream's drift shows in the errors of the queries' predictions. One label's shows in the slope of
-its answers (1 or 0) on the probabilities that their queries recorded. That is about 1 while the
-model knows the label, 0 if the two are unrelated, and negative if they are opposed. Unlike the
-label's error, it stays put when the label merely becomes commoner or the strategy picks harder
-instances.
+A stream's drift shows in the errors of the queries' predictions. Those also rise when the queries
+get harder, but then the probabilities that the queries recorded foresee it.
+
+One label's drift shows in the slope of its answers (1 or 0) on those probabilities. That is about
+1 while the model knows the label, 0 if the two are unrelated, and negative if they are opposed.
+Unlike the label's error, it stays put when the label merely becomes commoner or the strategy picks
+harder instances.
 """
 
 from collections import Counter
@@ -28,11 +30,11 @@ _SPANS = (256, 1024)  # of the latest errors; in the long one, early learning ca
 _FEWEST_BEFORE = 48
 _FEWEST_AFTER = 64
 _SMALLEST_RISE = 0.15
+_MOST_FORESEEN = 0.5  # of a rise; not all of it, since a young model is too sure of itself
 _DELTA = 0.05
 # Another value of one of these moves the error though the stream stays the same.
 _SETUP = {*MODEL_SETTINGS, *STRATEGY_SETTINGS, "window", "decide"}
 
-# These decide what a journal's model learns: changing one calls for a new MODEL_LAYOUT.
 LEAST_PROBABILITY = 0.1  # lower ones count as 0, so that saved files need not keep them
 CLEAR_Z = 4.5  # high, because every label is tested again after every block
 _FEWEST_BLOCKS = 4  # on either side of a change
@@ -97,10 +99,6 @@ class DriftWatch:
         """Whether the errors of that revision's queries can be compared with today's."""
         return self._setups[revision] == self._latest[1]
 
-    def watch(self, miss: Miss) -> None:
-        if self.take(miss) and (change := self.rise(miss)):
-            self.record(change)
-
     def take(self, miss: Miss) -> bool:
         """Whether a check is due. Late answers tell of a model that is gone, and are ignored."""
         setup = self._setups[miss.revision]
@@ -116,12 +114,15 @@ class DriftWatch:
             del self.rows[: -max(_SPANS)], self._errors[: -max(_SPANS)]
         return is_due
 
-    def rise(self, latest: Miss) -> Change | None:
+    def rise(self, latest: Miss, foreseen: Callable[[], list[float]]) -> Change | None:
+        """`foreseen` gives the error that the model expected for each of `rows`."""
         kept = np.array(self._errors)
         for span in _SPANS:
             errors = kept[-span:]
-            cut = _lasting_rise(errors)
-            if cut is not None and _adwin_rings(errors, cut):
+            if (cut := _lasting_rise(errors)) is None:
+                continue
+            harder = _rise(foreseen()[-span:], cut)
+            if harder < _MOST_FORESEEN * _rise(errors.tolist(), cut) and _adwin_rings(errors, cut):
                 return self._change(errors, cut, latest)
         return None
 
@@ -141,6 +142,10 @@ class DriftWatch:
 
     def start_afresh(self) -> None:
         self.rows, self._errors = [], []
+
+
+def _rise(values: Sequence[float], cut: int) -> float:
+    return fmean(values[cut:]) - fmean(values[:cut])
 
 
 def _lasting_rise(errors: NDArray[np.float64]) -> int | None:
@@ -251,7 +256,7 @@ class LabelWatch:
 
     def __init__(self, examples: Examples, labels: LabelHistory) -> None:
         self.changes: list[LabelChange] = []
-        self.revisions: set[int] = set()  # saved files keep only their queries' probabilities
+        self.revisions: set[int] = set()  # those in which it was on
         self._examples, self._labels = examples, labels
         self._blocks: dict[int, Sums] = {}  # a cache, by each block's first row
 
@@ -270,14 +275,10 @@ class LabelWatch:
             for asked, (present, judged) in self._answers(rows, query_of)
         ]
         cut = rows.index(change.row)
-
-        def rise(counts: list[int]) -> float:
-            return fmean(counts[cut:]) - fmean(counts[:cut])
-
         others = [len(each - changed) for each in wrong]
         chance = _LIKELY_Z * sqrt(pvariance(others) * (1 / cut + 1 / (len(rows) - cut)))
-        own = rise([len(each & changed) for each in wrong])
-        if explained := rise(others) <= chance and rise(others) < own:
+        own, rest = _rise([len(each & changed) for each in wrong], cut), _rise(others, cut)
+        if explained := rest <= chance and rest < own:
             self._record(falls, rows, miss)
         return explained
 
@@ -343,6 +344,7 @@ class Forgetting:
         self._config = StreamConfig()
         # The lengths of the log when drift, and drift in one label, were last turned off.
         self._undone = self._labels_undone = 0
+        self._expected: dict[int, float] = {}  # a cache of `_foreseen`, by row
 
     def notes(self) -> list[Any]:
         """What `resume` needs to go on from here, in place of watching all answers again."""
@@ -412,21 +414,30 @@ class Forgetting:
         present, judged = example.consensus
         return Judgement(present - stale, judged - stale) if stale else example.consensus
 
-    def _was_foreseen(self, change: Change, query_of: QueryOf) -> bool:
-        """As a cascade asks less, its queries get harder. The model's doubt then rises too."""
-        spans: tuple[list[float], list[float]] = [], []
-        for row in self.watch.rows:
-            if (asked := query_of(self._examples.lesson(row)[0].id)) and asked.draw:
-                spans[row >= change.row].append(asked.draw.doubt)
-        if not all(spans):
-            return False
-        harder = fmean(spans[1]) - fmean(spans[0])
-        return change.error_after - change.error_before - harder < _SMALLEST_RISE
+    def _foreseen(self, query_of: QueryOf) -> list[float]:
+        known = self._expected
+        self._expected = {
+            row: known[row] if row in known else self._expected_error(row, query_of)
+            for row in self.watch.rows
+        }
+        return list(self._expected.values())
+
+    def _expected_error(self, row: int, query_of: QueryOf) -> float:
+        """As in `misses`, with the query's probabilities in place of its answer."""
+        instance, (_, judged) = self._examples.lesson(row)
+        if (asked := query_of(instance.id)) is None:
+            return 0.0
+        predicted = self._labels.numbers(asked.predicted, asked.revision) & judged
+        shown = self._labels.revisions[asked.revision].numbered(asked.probabilities)
+        likely = {
+            n: min(p, 1.0) for n, p in shown.items() if p >= LEAST_PROBABILITY and n in judged
+        }
+        hits = sum(likely.pop(label, 1.0) for label in sorted(predicted))
+        missed = sum(likely.values())
+        return (len(predicted) - hits + missed) / max(len(predicted) + hits + missed, 1)
 
     def _check(self, miss: Miss, query_of: QueryOf) -> None:
-        rows, change = self.watch.rows, self.watch.rise(miss)
-        if change and self._was_foreseen(change, query_of):
-            change = None
+        rows, change = self.watch.rows, self.watch.rise(miss, lambda: self._foreseen(query_of))
         if _watches_labels(self._config):
             self.label_watch.check(rows, miss, query_of)
             if (row := self.label_watch.widespread_since(miss)) is not None:
