@@ -11,23 +11,21 @@ answer. An answer is taken in any of them, and for an unknown id if it brings it
 the votes on an instance come to a new consensus, that is appended to the log of answers in
 `examples`. The model is a function of that log, and the log's length is the model's version.
 
-To take something back, the ledger rewrites `accepted` and folds it afresh. An erased instance
+To take something back, `refolding.py` rewrites `accepted` and folds it afresh. An erased instance
 leaves only the cost of its queries there, and a retracted answer is marked. `generation` then
-rises, which tells whoever holds a model or a row of the old log to start again. Within
-`replaying`, erasures that follow one another share a single such pass.
+rises, which tells whoever holds a model or a row of the old log to start again.
 
 `fold` is the only method that changes a ledger. Ignored entries change nothing but its time and
 offset, so folding `accepted` again gives the same ledger, which is how files restore one.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from enum import StrEnum
 from functools import cache
-from itertools import compress
 from typing import NamedTuple
 
 from askwise.service.core.instance import Instance, is_part_of
@@ -63,6 +61,7 @@ from askwise.service.core.state.examples import Example, Examples
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
+from askwise.service.core.state.refolding import erase, may_put_off_purge, purge, retract
 from askwise.service.core.state.replies import (
     check_in_force,
     close_whole,
@@ -70,18 +69,11 @@ from askwise.service.core.state.replies import (
     take_reply,
 )
 from askwise.service.core.state.results import Results
-from askwise.service.core.state.taking_back import (
-    Erasures,
-    changed_by,
-    id_digest,
-    retracting,
-    without,
-)
+from askwise.service.core.state.taking_back import Erasures, id_digest
 from askwise.service.core.state.tally import Tally, merged
 from askwise.service.core.state.votes import Judgement, Vote, completed
 
 _LEARNING = ("labels", *MODEL_SETTINGS)  # each starts a new learning curve
-_Rewrite = Callable[[Entry], Entry | None]
 
 
 class Outcome(StrEnum):
@@ -132,8 +124,8 @@ class Ledger:
         self.tally = Tally()
         self.accepted: list[Accepted] = []  # folding these again gives this ledger
         self.forgetting = Forgetting(self.examples, self.labels)
-        self._is_replaying = False
-        self._unpurged: dict[int, frozenset[str]] = {}  # erased ids, by their place in `accepted`
+        self.is_replaying = False
+        self.unpurged: dict[int, frozenset[str]] = {}  # erased ids, by their place in `accepted`
 
     @property
     def progress(self) -> dict[int, Progress]:
@@ -267,16 +259,16 @@ class Ledger:
         Whether an entry counts depends on an erased instance only by its query, its votes and its
         width. So those go at once, and the rest waits for one pass over `accepted`.
         """
-        self._is_replaying, self.erased.digest = True, cache(id_digest)
+        self.is_replaying, self.erased.digest = True, cache(id_digest)
         try:
             yield
         finally:
-            self._purge()
-            self._is_replaying, self.erased.digest = False, id_digest
+            purge(self)
+            self.is_replaying, self.erased.digest = False, id_digest
 
     def fold(self, offset: int, timestamp: int, entry: Entry | Unreadable) -> Outcome:
-        if self._unpurged and isinstance(entry, Excluded | Retracted):
-            self._purge()
+        if self.unpurged and isinstance(entry, Excluded | Retracted):
+            purge(self)
         # The broker's clock can step back, as when another broker takes over the partition.
         self.time = max(self.time, timestamp)
         self.offset = offset + 1
@@ -287,7 +279,7 @@ class Ledger:
                 outcome = self._answer(entry)
             case Configured():
                 outcome = self._configure(entry)
-            case Overdue() | Probed() | Estimated() if self._unpurged:
+            case Overdue() | Probed() | Estimated() if self.unpurged:
                 outcome = Outcome.ACCEPTED  # the purge judges them
             case Expired():
                 outcome = self._expire(entry)
@@ -304,10 +296,10 @@ class Ledger:
                 outcome = self._resize(entry)
             case Excluded():
                 outcome = self._exclude(entry)
-            case Erased():
-                outcome, entry = self._erase(entry), replace(entry, applied=True)
-            case Retracted():
-                outcome, entry = self._retract(entry), replace(entry, applied=True)
+            case Erased() | Retracted():
+                took = erase(self, entry) if isinstance(entry, Erased) else retract(self, entry)
+                outcome = Outcome.ACCEPTED if took else Outcome.SUPERSEDED
+                entry = replace(entry, applied=True)
             case Readmitted():
                 freed = self.erased.readmit(entry.digests, self.time, offset)
                 outcome = Outcome.ACCEPTED if freed else Outcome.SUPERSEDED
@@ -327,12 +319,12 @@ class Ledger:
                 return Outcome.UNREADABLE
         if outcome is Outcome.ACCEPTED:
             self.accepted.append(Accepted(offset, self.time, entry))
-            if not self._unpurged:
+            if not self.unpurged:
                 self.forgetting.catch_up(self.first_query)
                 self.results.follow(entry, self)
                 self.tally.follow(entry, self.time)
-            elif not self._may_put_off_purge():
-                self._purge()
+            elif not may_put_off_purge(self):
+                purge(self)
         return outcome
 
     def _configure(self, entry: Configured) -> Outcome:
@@ -493,71 +485,3 @@ class Ledger:
             return Outcome.SUPERSEDED
         self.examples.set_excluded({**self.examples.excluded, entry.row: entry.cause})
         return Outcome.ACCEPTED
-
-    def _erase(self, entry: Erased) -> Outcome:
-        digests = frozenset(entry.digests)
-        if all(map(self.erased.is_barred, digests)):
-            return Outcome.SUPERSEDED
-        if not entry.applied:
-            known = [*self.queries.first, *self.examples.by_id]
-            is_meant = map(digests.__contains__, map(self.erased.digest, known))
-            if ids := frozenset(compress(known, is_meant)):
-                self._unpurged[len(self.accepted)] = ids
-                if self._is_replaying:
-                    self._drop(ids)
-        self.generation += 1
-        self.erased.bar(entry.digests, self.generation, self.offset - 1)
-        return Outcome.ACCEPTED
-
-    def _drop(self, ids: frozenset[str]) -> None:
-        for id_ in ids:
-            self.queries.drop(id_)
-            self.examples.by_id.pop(id_, None)
-
-    def _may_put_off_purge(self) -> bool:
-        """The entries since the last erasure are folded twice, so they must stay few."""
-        since = len(self.accepted) - (place := next(reversed(self._unpurged)))
-        if not self._is_replaying or since > place // 2:
-            return False
-        if since > 1 or self.width is None:
-            return True
-        return any(each.instance.width == self.width for each in self.examples.by_id.values())
-
-    def _purge(self) -> None:
-        """An erasure leaves alone what came after it, since its ids may have been readmitted."""
-        if not self._unpurged:
-            return
-        rewrites: list[tuple[int, _Rewrite]] = [(len(self.accepted), lambda entry: entry)]
-        ids = frozenset[str]()
-        for place in reversed(self._unpurged):
-            ids |= self._unpurged[place]
-            rewrites.append((place, without(ids)))
-        self._rebuild(rewrites[::-1])
-
-    def _retract(self, entry: Retracted) -> Outcome:
-        if not entry.applied:
-            if not any(map(changed_by(entry), (each.entry for each in self.accepted))):
-                return Outcome.SUPERSEDED
-            self._rebuild([(len(self.accepted), retracting(entry))])
-        self.generation += 1
-        return Outcome.ACCEPTED
-
-    def _rebuild(self, rewrites: list[tuple[int, _Rewrite]]) -> None:
-        """Each rewrite holds up to a place in `accepted`.
-
-        In place, as many hold this ledger. What they took from it earlier stays as it was.
-        """
-        fresh, start = Ledger(), 0
-        fresh.erased.digest = self.erased.digest
-        for end, rewrite in rewrites:
-            for offset, time, old in self.accepted[start:end]:
-                entry = rewrite(old)
-                if isinstance(entry, Excluded):
-                    instance, verdict = self.examples.lesson(entry.row)
-                    row = fresh.examples.row_of(instance.id, verdict)
-                    entry = None if row is None else replace(entry, row=row)
-                if entry is not None:
-                    fresh.fold(offset, time, entry)
-            start = end
-        fresh.offset, fresh.time, fresh._is_replaying = self.offset, self.time, self._is_replaying
-        vars(self).update(vars(fresh))
