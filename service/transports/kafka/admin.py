@@ -19,6 +19,7 @@ from askwise.service.transports.kafka.internals import (
     forget_coordinators,
     group_operations,
     live_brokers,
+    require_stable_offsets,
 )
 from askwise.service.transports.kafka.topic_settings import (
     CLOCK,
@@ -57,7 +58,7 @@ class Admin:
     def __init__(self, cluster: Cluster, replication_factor: int | None) -> None:
         self._cluster = cluster
         self._replication_factor = replication_factor
-        self._client = cluster.open(KafkaAdminClient)
+        self._client = require_stable_offsets(cluster.open(KafkaAdminClient))
         self._recent: dict[str, tuple[float, list[int]]] = {}
 
     def ensure_topics(self, specs: Sequence[TopicSpec]) -> None:

@@ -166,6 +166,19 @@ def fetch_offsets(consumer: Any) -> dict[int, int]:
     return {place.partition: at.offset for place, state in states.items() if (at := state.position)}
 
 
+def require_stable_offsets(admin: Any) -> Any:
+    """Returns the client. A new coordinator would otherwise answer from before the last commit."""
+    requests = admin._list_group_offsets_requests
+
+    def stable(groups: object) -> Iterator[tuple[object, Any]]:
+        for group, request in requests(groups):
+            request.require_stable = True
+            yield group, request
+
+    admin._list_group_offsets_requests = stable
+    return admin
+
+
 def forget_coordinators(admin: Any) -> None:
     """The client would ask a group's first coordinator for ever, even one that has stopped."""
     admin._manager.cluster._coordinators.clear()
