@@ -41,6 +41,7 @@ def test_what_is_found_is_labelled_by_keyboard_under_the_rules(site, visit):
     expect(page, ".editor .problem").to_contain_text("must apply. Not saved")
     press(page)
     page.click(".editor button:text('None applies')")
+    expect(page, "#rows .state").to_have_text(["Saved.", "Saved."])
     expect(page, "#rows .answer >> nth=1").to_contain_text("None applies")
     ledger = stream.learn()
     assert ledger.examples.by_id["c"].instance.text == TEXTS["c"]
