@@ -61,8 +61,10 @@ def test_pages_hold_still_under_new_answers_and_outlive_a_restart(stream, site, 
     site.restart()
     page = history(visit, site)
     shows(page, *ids[:4:-1])
+    page.get_by_role("button", name="Next").focus()  # a list holds still once it is scrolled
     stream.answer("late", ["bug"], "ann")
-    page.get_by_role("button", name="Next").press("Enter")
+    expect(page, "#changed").to_be_visible()
+    page.keyboard.press("Enter")
     shows(page, *ids[4::-1])
     expect(page, "#count:focus").to_have_text("22 to 26 of 26, latest answer first")
     page.get_by_role("button", name="Previous").click()
