@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from askwise.service.core.proposer import Proposer
-from askwise.service.core.state import ledger
+from askwise.service.core.state import refolding
 from askwise.service.core.state.entries import Answered, Asked, Erased, Retracted, Unreadable
 from askwise.service.core.state.ledger import Ledger, Outcome
 from askwise.service.core.state.taking_back import Erasures
@@ -53,7 +53,7 @@ def an_erased_query_is_refunded(patch):
 
         return rewrite
 
-    around(patch, ledger, "without", without)
+    around(patch, refolding, "without", without)
 
 
 @caught_by("queries", [*_SEEDS, *filter(takes_back, range(300, 600))], first=309)

@@ -2,12 +2,12 @@
 
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from support.data import missing
-from support.processes import PATIENCE
+from support.processes import PATIENCE, wait_for
 
 
 class Usage(NamedTuple):
@@ -24,9 +24,16 @@ def pid_of(process):
 def paused(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        wait_for(lambda: not any(map(_runs, Path(f"/proc/{pid}/task").glob("*"))), "a full stop")
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def _runs(thread):
+    """On a busy machine, threads go on for a while after the signal."""
+    with suppress(OSError):  # it has ended
+        return "(stopped)" not in (thread / "status").read_text()
 
 
 def usage_of(pid):
