@@ -61,6 +61,18 @@ def test_with_the_coordinator_down_offsets_are_read_and_a_new_journal_is_whole(
     assert "can lose entries" not in caplog.text
 
 
+def test_a_join_outlasts_a_dead_broker_that_the_cluster_still_lists(cluster, stream_name):
+    topic = stream_name
+    with connect(load_settings(broker=cluster.address)) as transport:
+        transport.ensure_topics([TopicSpec(topic)])
+        Member(transport.subscribe(topic, topic)).owning(1)
+        cluster.wait_until_in_sync([topic])
+        coordinator(cluster).run("crash")
+        for number in range(15):  # each asks a broker at random
+            with closing(transport.subscribe(f"{topic}.{number}", topic)) as subscription:
+                assert not subscription.poll(0.4).records
+
+
 @pytest.fixture
 def acknowledged(monkeypatch):
     """The ids that the brokers said they had stored, as instances and as answers."""

@@ -38,6 +38,7 @@ from askwise.service.transports.base import (
 
 OnHandshake = Callable[[BaseException | None], bool]
 _Fields = tuple[int, int, bytes | None, bytes | None, Headers]
+_JOIN_RETRIES, _JOIN_PAUSE = 10, 0.1
 _PIECE_BYTES = 2**20
 _KEPT_BYTES = 10_000  # of an oversized value, to show what it was
 _OPENERS: dict[int, Callable[[bytes], Any]] = {
@@ -153,6 +154,12 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _join(self) -> None:
         try:
+            for _ in range(_JOIN_RETRIES):
+                # The client gives up if it asks a broker that has just died about the others.
+                with suppress(errors.KafkaConnectionError):
+                    await self._coordinator.ensure_active_group_async()
+                    return
+                await self._manager._net.sleep(_JOIN_PAUSE)
             await self._coordinator.ensure_active_group_async()
         except Exception as error:
             self._failure = error
