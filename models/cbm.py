@@ -16,6 +16,7 @@ from scipy.special import expit, logit, softmax
 
 from askwise.models.base import Prediction, State
 from askwise.models.features import Features, Floats, Ints, Matrix
+from askwise.models.features.features import as_dense
 from askwise.models.features.scaling import Scaler
 from askwise.models.lessons import Lessons, read
 from askwise.models.mixture import (
@@ -65,14 +66,14 @@ class Span:
     def products(self, features: Features) -> Floats:
         """Rows x axes."""
         scaled = _scaled(self.scaler, features)
-        return np.vstack([_dense(scaled[p] @ self.axes) for p in parts(len(features), self.size)])
+        return np.vstack([as_dense(scaled[p] @ self.axes) for p in parts(len(features), self.size)])
 
     def rotation(self, products: Floats) -> Floats:
         """Takes products to orthonormal coordinates, in which these rows' columns are orthogonal.
 
         The prior is the same there, and scaling each column is enough to condition the problem.
         """
-        squares, vectors = np.linalg.eigh(_dense(self.axes.T @ self.axes))
+        squares, vectors = np.linalg.eigh(as_dense(self.axes.T @ self.axes))
         kept = squares > _NEGLIGIBLE * squares.max(initial=1)
         rotation: Floats = vectors[:, kept] / np.sqrt(squares[kept])
         if len(products) > self.size:
@@ -83,10 +84,6 @@ class Span:
 
 def _scaled(scaler: Scaler, features: Features) -> Matrix:
     return scaler.transform(features).matrix().astype(np.float64) * _ROW_LENGTH
-
-
-def _dense(matrix: Matrix) -> Floats:
-    return np.asarray(matrix.toarray() if sp.issparse(matrix) else matrix)
 
 
 # From logits, targets and the targets' importance to the loss and its gradient by the logits.
