@@ -28,9 +28,10 @@ def erase(ledger: "Ledger", entry: Erased) -> bool:
         is_meant = map(digests.__contains__, map(ledger.erased.digest, known))
         if ids := frozenset(compress(known, is_meant)):
             ledger.unpurged[len(ledger.accepted)] = ids
-        for id_ in ids if ledger.is_replaying else ():
-            ledger.queries.drop(id_)
-            ledger.examples.by_id.pop(id_, None)
+        if ledger.is_replaying:
+            for id_ in ids:
+                ledger.queries.drop(id_)
+                ledger.examples.by_id.pop(id_, None)
     ledger.generation += 1
     ledger.erased.bar(entry.digests, ledger.generation, ledger.offset - 1)
     return True
