@@ -18,9 +18,8 @@ from askwise.service.core.state.drift import (
     CHECK_EVERY,
     DriftWatch,
     Miss,
-    block_sums,
-    lasting_falls,
 )
+from askwise.service.core.state.label_drift import block_sums, lasting_falls
 
 LONG = {"scarce": True, "budget": 0.1}
 STEADY = {

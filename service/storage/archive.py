@@ -27,8 +27,8 @@ from askwise.service.core.batch import encode
 from askwise.service.core.instance import Instance, Json, SparseVector
 from askwise.service.core.prediction.decider import Decider
 from askwise.service.core.reports.annotations import WATCHED_QUERIES
-from askwise.service.core.state.drift import LEAST_PROBABILITY
 from askwise.service.core.state.entries import FORMAT_VERSION, Configured, Entry, FutureFormat
+from askwise.service.core.state.label_drift import LEAST_PROBABILITY
 from askwise.service.core.state.ledger import Accepted, Ledger
 from askwise.service.core.training import Pipeline, Trained, training_job
 from askwise.service.errors import InputError

@@ -32,7 +32,7 @@ from askwise.service.core.instance import Instance, is_part_of
 from askwise.service.core.state.budget import Account
 from askwise.service.core.state.config import MODEL_SETTINGS, StreamConfig
 from askwise.service.core.state.deliveries import Deliveries
-from askwise.service.core.state.drift import Change, Forgetting
+from askwise.service.core.state.drift import Change
 from askwise.service.core.state.entries import (
     Answered,
     Asked,
@@ -58,6 +58,7 @@ from askwise.service.core.state.entries import (
     Unreadable,
 )
 from askwise.service.core.state.examples import Example, Examples
+from askwise.service.core.state.forgetting import Forgetting
 from askwise.service.core.state.labels import LabelHistory
 from askwise.service.core.state.plan import Freeze, Plan
 from askwise.service.core.state.queries import Event, Queries, Query, Round, State
